@@ -1,0 +1,62 @@
+"""Compute, learn and certify equilibria of finite stochastic games.
+
+Names are imported on first use, so that `markovgames --help` does not wait for Numba or pandas.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from markovgames.certificate.certificate import Certificate as Certificate
+    from markovgames.certificate.certificate import certify as certify
+    from markovgames.certificate.deviation import Deviation as Deviation
+    from markovgames.errors import InvalidGame as InvalidGame
+    from markovgames.errors import InvalidInput as InvalidInput
+    from markovgames.errors import InvalidPolicy as InvalidPolicy
+    from markovgames.errors import NotConverged as NotConverged
+    from markovgames.errors import TooLarge as TooLarge
+    from markovgames.formats.files import load as load
+    from markovgames.formats.files import load_policy as load_policy
+    from markovgames.model.exploration import Outcome as Outcome
+    from markovgames.model.game import Game as Game
+    from markovgames.model.noise import Bernoulli as Bernoulli
+    from markovgames.model.noise import Gaussian as Gaussian
+    from markovgames.model.policy import Policy as Policy
+    from markovgames.model.spaces import Spaces as Spaces
+    from markovgames.runtime.progress import observe as observe
+    from markovgames.solvers.solution import Solution as Solution
+    from markovgames.solvers.solve import solve as solve
+
+_NAMES_BY_MODULE = {
+    "certificate.certificate": ["Certificate", "certify"],
+    "certificate.deviation": ["Deviation"],
+    "errors": ["InvalidGame", "InvalidInput", "InvalidPolicy", "NotConverged", "TooLarge"],
+    "formats.files": ["load", "load_policy"],
+    "model.exploration": ["Outcome"],
+    "model.game": ["Game"],
+    "model.noise": ["Bernoulli", "Gaussian"],
+    "model.policy": ["Policy"],
+    "model.spaces": ["Spaces"],
+    "runtime.progress": ["observe"],
+    "solvers.solution": ["Solution"],
+    "solvers.solve": ["solve"],
+}
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+_SUBPACKAGES: list[str] = []
+
+__all__ = sorted([*_MODULE_OF, *_SUBPACKAGES])
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name in _SUBPACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Exact values, best responses and gaps of any policy, independent of every solver."""

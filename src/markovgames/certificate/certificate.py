@@ -1,0 +1,166 @@
+"""`certify`: how far a policy is from an equilibrium."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from markovgames.certificate.evaluation import Evaluation, evaluate
+from markovgames.errors import InvalidInput, InvalidPolicy, require_choice
+from markovgames.model.faults import as_whole_number
+from markovgames.model.game import Game
+from markovgames.model.policy import Policy
+from markovgames.runtime.memory import require_memory
+from markovgames.runtime.threads import count_threads
+
+if TYPE_CHECKING:
+    from markovgames.certificate.deviation import Deviation
+
+CONCEPTS = {"cce": "CCE", "ce": "CE", "nash": "Nash"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certificate:
+    """A policy's exact values, and what each player gains by its best deviation, from `step` on."""
+
+    game: Game
+    policy: Policy
+    concept: str
+    step: int
+    _evaluation: Evaluation
+    _threads: int
+
+    gap_kind = "exact"
+
+    @property
+    def values(self) -> np.ndarray:
+        """(states, players) expected discounted sums."""
+        return self._evaluation.values
+
+    @property
+    def value(self) -> np.ndarray:
+        """(players,) from the initial distribution."""
+        return self.game.initial @ self.values
+
+    @property
+    def gaps(self) -> np.ndarray:
+        """(states, players) best-response value less value. A CCE gap can be negative."""
+        return self._evaluation.gaps
+
+    @property
+    def best_values(self) -> np.ndarray:
+        """(states, players) each player's value when it alone deviates best."""
+        return self.values + self.gaps
+
+    @property
+    def player_gaps(self) -> np.ndarray:
+        """(players,) from the initial distribution, signed."""
+        return self.game.initial @ self.gaps
+
+    @property
+    def gap(self) -> float:
+        """The largest gain of any player from the initial distribution, or 0."""
+        return max(0.0, float(self.player_gaps.max()))
+
+    @property
+    def perfect_gap(self) -> float:
+        """The largest gain of any player from any state, or 0."""
+        return max(0.0, float(self.gaps.max()))
+
+    @property
+    def error(self) -> np.ndarray:
+        """(players,) a bound on what iteration left in `values` and `gaps`; 0 where nothing iterated."""
+        return self._evaluation.error
+
+    @property
+    def normalized(self) -> "Certificate":
+        """The same certificate with values and gaps multiplied by 1 − discount."""
+        return _Normalized(**{name: getattr(self, name) for name in self.__dataclass_fields__})._scaled()
+
+    @cached_property
+    def q_values(self) -> np.ndarray:
+        """(rows, players) the value of playing each row at `step` and following the policy afterwards."""
+        layer = self.game.layer(self.step)
+        return self._unit() * layer.rewards + self.game.discount * (layer.transitions @ self._evaluation.next_values)
+
+    def occupancy(self, player: int = 0) -> np.ndarray:
+        """(states,) expected visits from the initial distribution, discounted as `player` does."""
+        from markovgames.certificate.occupancy import discounted_visits
+
+        discount = self.game.discount[self.game.spaces.check_player(player)]
+        return self._unit()[player] * discounted_visits(self.game, self.policy, self.step, discount)
+
+    def state_distribution(self, step: int) -> np.ndarray:
+        """(states,) the chance of being in each state at `step`. What is missing from 1 has ended."""
+        from markovgames.certificate.occupancy import state_distributions
+
+        ahead = as_whole_number(self.game.check_step(step), "step", self.step) - self.step
+        return next(islice(state_distributions(self.game, self.policy, self.step), ahead, None))
+
+    def deviation(self, player: int) -> "Deviation":
+        """The player's best response."""
+        from markovgames.certificate.deviation import Deviation
+
+        player = self.game.spaces.check_player(player)
+        gains, gain = self.gaps[:, player], float(self.player_gaps[player])
+        return Deviation(self.policy, player, self.step, self.concept == "ce", gains, gain, self._responses)
+
+    @cached_property
+    def _responses(self) -> tuple[np.ndarray, ...]:
+        spaces = self.game.spaces
+        compact = np.min_scalar_type(max(spaces.most_actions))
+        steps = (self.game.horizon or self.policy.num_steps) - self.step
+        require_memory(steps * int(spaces.action_starts[-1]) * compact.itemsize, "the deviation", "certify from a later step")
+        recorded: list[np.ndarray] = []
+        evaluate(self.game, self.policy, self.concept == "ce", self.step, self._threads, lambda step: recorded.append(step.astype(compact)))
+        return tuple(reversed(recorded))
+
+    def _unit(self) -> np.ndarray:
+        return np.ones(self.game.num_players)
+
+    def __repr__(self) -> str:
+        return f"Certificate({CONCEPTS[self.concept]}; {self.policy.describe()}; {self.gap_kind} gap={self.gap:.3g}, perfect_gap={self.perfect_gap:.3g})"
+
+
+class _Normalized(Certificate):
+    @property
+    def normalized(self) -> Certificate:
+        return self
+
+    def _unit(self) -> np.ndarray:
+        return normalizer(self.game)
+
+    def _scaled(self) -> Certificate:
+        return replace(self, _evaluation=Evaluation(*(self._unit() * array for array in self._evaluation)))
+
+
+def normalizer(game: Game) -> np.ndarray:
+    """(players,) what turns discounted sums into averages."""
+    if game.discount.max() == 1:
+        raise InvalidInput("normalized values are multiplied by 1 − discount, so they need every discount below 1")
+    return 1 - game.discount
+
+
+def require_game(game: object) -> None:
+    if not isinstance(game, Game):
+        raise InvalidInput(f"expected a Game, not {type(game).__name__}; build one with markovgames.load or a Game.from_ method")
+
+
+def certify(game: Game, policy: Policy, concept: str = "cce", *, step: int = 0, threads: int | None = None) -> Certificate:
+    """Evaluate `policy` and solve each player's best-response problem, from `step` on.
+
+    For "cce" the deviator sees the state and step. For "ce" it also sees its own recommended action.
+    "nash" is the CCE gap of a policy without correlation, and refuses any other.
+    """
+    require_choice("concept", concept, CONCEPTS)
+    require_game(game)
+    if not isinstance(policy, Policy):
+        raise InvalidPolicy(f"expected a Markov Policy, such as solution.policy or Policy.product(...), not {type(policy).__name__}")
+    policy.require_fit(game)
+    step, threads = game.check_step(step), count_threads(threads)
+    if concept == "nash" and policy.is_correlated:
+        raise InvalidPolicy('a Nash gap needs independent play, and this policy is correlated; certify it as "cce" or "ce"')
+    require_memory(56 * game.num_states * game.num_players, "the certificate", "use a smaller game")
+    return Certificate(game, policy, concept, step, evaluate(game, policy, concept == "ce", step, threads), threads)

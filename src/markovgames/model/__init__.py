@@ -1,0 +1,1 @@
+"""Games, policies and their labels."""

@@ -1,0 +1,309 @@
+"""A finite stochastic game, and the ways to build one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from markovgames.errors import InvalidGame, InvalidInput
+from markovgames.model.arrays import rows_from_arrays
+from markovgames.model.exploration import explore, start_distribution
+from markovgames.model.faults import Faults, as_numbers, as_whole_number, normalise_runs
+from markovgames.model.labels import Labels
+from markovgames.model.layer import Layer, make_layer
+from markovgames.model.noise import Bernoulli, Gaussian
+from markovgames.model.outcomes import layer_from_outcomes
+from markovgames.model.runs import frozen
+from markovgames.model.scales import Scales, measure
+from markovgames.model.spaces import Spaces
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Game:
+    """An immutable stochastic game. Build one with a `from_` method or `markovgames.load`.
+
+    A row is a (state, joint action). Rows run state by state, with the last player's action fastest.
+    The `from_` methods share these options:
+
+    - `discount`: one number or one for each player, in [0, 1].
+    - `horizon`: the number of steps, or None for no end.
+    - `initial`: the distribution of the first state; uniform by default.
+    - `terminating`: whether probability missing from a row ends the game, rather than being an error.
+    - `noise`: `Bernoulli` or `Gaussian`, for simulation to draw rewards from.
+    - `states`, `players`, `action_labels`: labels, as for `Spaces`.
+    """
+
+    layers: tuple[Layer, ...]  # one for all steps, or one for each
+    discount: np.ndarray  # (players,)
+    horizon: int | None
+    initial: np.ndarray  # (states,)
+
+    def __init__(self, layers: Sequence[Layer], discount: Any = 1.0, horizon: int | None = None, initial: Any = None) -> None:
+        spaces = layers[0].spaces
+        if horizon is not None:
+            horizon = as_whole_number(horizon, "horizon", 1, InvalidGame)
+        if len(layers) > 1 and horizon != len(layers):
+            raise InvalidGame(f"a time-varying game's horizon is its number of steps, {len(layers)}, not {horizon}")
+        vars(self).update(
+            layers=tuple(layers),
+            discount=_check_discount(discount, spaces),
+            horizon=horizon,
+            initial=_check_initial(initial, spaces),
+        )
+        if self.is_acyclic:
+            self._require_no_cycle()
+
+    @classmethod
+    def from_rows(
+        cls,
+        actions: Any,
+        rewards: Any,
+        transitions: Any,
+        *,
+        discount: Any = 1.0,
+        horizon: int | None = None,
+        initial: Any = None,
+        terminating: bool = False,
+        noise: Bernoulli | Gaussian | None = None,
+        **labels: Any,
+    ) -> Game:
+        """From `actions` (states, players), `rewards` (rows, players) and sparse or dense `transitions` (rows, states)."""
+        layer = make_layer(Spaces(actions, **labels), rewards, transitions, terminating=terminating, noise=noise)
+        return cls([layer], discount, horizon, initial)
+
+    @classmethod
+    def from_arrays(cls, rewards: Any, transitions: Any, **options: Any) -> Game:
+        """From `rewards[s][player, a1, ..., am]` and `transitions[s][a1, ..., am, next state]`."""
+        return cls.from_rows(*rows_from_arrays(rewards, transitions), **options)
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        actions: Any,
+        rows: Any,
+        successors: Any,
+        probabilities: Any,
+        rewards: Any,
+        *,
+        discount: Any = 1.0,
+        horizon: int | None = None,
+        initial: Any = None,
+        terminating: bool = False,
+        **labels: Any,
+    ) -> Game:
+        """From a list of outcomes, each with its own rewards.
+
+        Row `rows[k]` leads with `probabilities[k]` to state `successors[k]`, or to the end if that is -1, and
+        then pays `rewards[k]`.
+        """
+        layer = layer_from_outcomes(Spaces(actions, **labels), rows, successors, probabilities, rewards, terminating)
+        return cls([layer], discount, horizon, initial)
+
+    @classmethod
+    def from_steps(cls, games: Iterable[Game], *, discount: Any = None, horizon: int | None = None, initial: Any = None) -> Game:
+        """A time-varying game whose step h has the rewards and transitions of `games[h]`.
+
+        `discount` and `initial` default to the first game's. The games' own horizons play no part.
+        """
+        games = list(games)
+        if not games:
+            raise InvalidGame("a time-varying game needs at least one step")
+        for step, game in enumerate(games):
+            if not isinstance(game, Game) or game.is_time_varying:
+                raise InvalidGame(f"step {step} must be a Game that does not itself vary with time")
+            if difference := game.spaces.difference(games[0].spaces):
+                raise InvalidGame(f"step {step} differs from step 0: {difference}")
+            if discount is None and (game.discount != games[0].discount).any():
+                raise InvalidGame(f"steps 0 and {step} have different discounts; pass one as discount=")
+        first = games[0]
+        if horizon not in (None, len(games)):
+            raise InvalidGame(f"a time-varying game's horizon is its number of steps, {len(games)}, not {horizon}")
+        layers = [replace(game.layers[0], spaces=first.spaces) for game in games]
+        return cls(layers, first.discount if discount is None else discount, len(games), first.initial if initial is None else initial)
+
+    @classmethod
+    def from_function(
+        cls,
+        start: Any,
+        actions: Any,
+        step: Callable[[Any, Any], Any],
+        *,
+        discount: Any = 1.0,
+        horizon: int | None = None,
+        terminating: bool = False,
+        noise: Bernoulli | Gaussian | None = None,
+        players: Iterable[Hashable] | None = None,
+        batched: bool = False,
+        max_states: int = 2_000_000,
+    ) -> Game:
+        """From the states that can be reached from `start`: a state, a list of states, or {state: probability}.
+
+        `actions` holds a list of labels or a count for each player, or is a function from a state to that.
+        `step(state, actions)` returns `(rewards, next state)`, `(rewards, {next state: probability})` or a list
+        of `Outcome`. A next state of None ends the game.
+
+        If `batched`, states are integers or tuples of d integers. `step` gets states (n,) or (n, d) and action
+        indices (n, players). It returns rewards (n, players) and either next states like those it got, or k next
+        states (n, k) or (n, k, d) and their probabilities (n, k); a row of zeros ends the game. A function
+        `actions` gets states and returns counts (n, players).
+        """
+        search = explore
+        if batched:
+            from markovgames.model.batched import explore_in_batches as search
+        starts = start_distribution(start)
+        max_states = as_whole_number(max_states, "max_states", 1)
+        layer = search(starts, actions, step, players=players, terminating=terminating, noise=noise, max_states=max_states)
+        initial = np.zeros(layer.spaces.num_states)
+        initial[: len(starts)] = as_numbers(list(starts.values()), "the start probabilities", InvalidGame)
+        return cls([layer], discount, horizon, initial)
+
+    def replace(self, **changes: Any) -> Game:
+        """The same game with another `discount`, `horizon` or `initial`. It shares this one's arrays."""
+        return replace(self, **changes)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the game to a file that `markovgames.load` reads."""
+        from markovgames.formats.files import save_game
+
+        save_game(self, path)
+
+    @property
+    def spaces(self) -> Spaces:
+        return self.layers[0].spaces
+
+    @property
+    def num_states(self) -> int:
+        return self.spaces.num_states
+
+    @property
+    def num_players(self) -> int:
+        return self.spaces.num_players
+
+    @property
+    def num_rows(self) -> int:
+        return self.spaces.num_rows
+
+    @property
+    def states(self) -> Labels:
+        return self.spaces.states
+
+    @property
+    def players(self) -> Labels:
+        return self.spaces.players
+
+    @property
+    def actions(self) -> np.ndarray:
+        """(states, players) numbers of actions."""
+        return self.spaces.actions
+
+    @property
+    def rewards(self) -> np.ndarray:
+        """(rows, players) mean rewards."""
+        return self._only_layer().rewards
+
+    @property
+    def transitions(self) -> sparse.csr_array:
+        """(rows, states) probabilities."""
+        return self._only_layer().transitions
+
+    @property
+    def is_time_varying(self) -> bool:
+        return len(self.layers) > 1
+
+    @property
+    def can_terminate(self) -> bool:
+        return any(layer.can_terminate for layer in self.layers)
+
+    @cached_property
+    def is_acyclic(self) -> bool:
+        """Whether values are finite only because play cannot revisit a state."""
+        return self.horizon is None and bool(self.discount.max() * self.layers[0].largest_sum == 1)
+
+    @cached_property
+    def is_constant_sum(self) -> bool:
+        """Whether the players' values add up to the same amount under every policy, but for rounding."""
+        if self.discount.min() != self.discount.max():
+            return False
+        tolerance = 1e-14 * np.maximum(-self.scales.low, self.scales.high).sum()
+        totals = (layer.rewards @ np.ones(self.num_players) for layer in self.layers)
+        if self.can_terminate and self.horizon != 1 and self.discount[0] > 0:
+            return all(abs(total).max() <= tolerance for total in totals)
+        return all(np.ptp(total) <= tolerance for total in totals)
+
+    @property
+    def nbytes(self) -> int:
+        return sum({id(layer.rewards): layer.nbytes for layer in self.layers}.values())
+
+    @cached_property
+    def scales(self) -> Scales:
+        return measure(self.layers, self.discount, self.horizon)
+
+    @cached_property
+    def backward_order(self) -> np.ndarray:
+        """The states, each after all its successors except where that closes a cycle."""
+        from markovgames.model.graph import state_edges, successors_first
+
+        return successors_first(*state_edges(self._only_layer()))
+
+    def layer(self, step: int = 0) -> Layer:
+        """The rewards and transitions of a step."""
+        return self.layers[self.check_step(step) if self.is_time_varying else 0]
+
+    def check_step(self, step: int) -> int:
+        if as_whole_number(step, "step", 0) >= (self.horizon or np.inf):
+            raise InvalidInput(f"there is no step {step}: the horizon is {self.horizon}, and steps count from 0")
+        return int(step)
+
+    def sample(self, state: int, actions: Sequence[int], rng: np.random.Generator, step: int = 0) -> tuple[np.ndarray, int | None]:
+        """Play one joint action: the rewards drawn, and the next state, or None if the game ends."""
+        rewards, successors = self.layer(step).draw(np.array([self.spaces.row(state, actions)]), rng)
+        return rewards[0], int(successors[0]) if successors[0] >= 0 else None
+
+    def _only_layer(self) -> Layer:
+        if self.is_time_varying:
+            raise InvalidInput("this game varies with time: use game.layer(step).rewards and .transitions")
+        return self.layers[0]
+
+    def _require_no_cycle(self) -> None:
+        from markovgames.model.graph import revisited_state
+
+        if (state := revisited_state(self.layers[0], self.backward_order)) is not None:
+            raise InvalidGame(
+                f"play can return to {self.spaces.describe_state(state)} without end, and "
+                f"{self.spaces.describe_player(int(self.discount.argmax()))} has discount 1, so values may be "
+                "infinite; give a discount below 1 or a horizon"
+            )
+
+    def __repr__(self) -> str:
+        discount = self.discount[0] if self.discount.min() == self.discount.max() else self.discount.tolist()
+        return f"Game(states={self.num_states}, players={self.num_players}, rows={self.num_rows}, discount={discount}, horizon={self.horizon})"
+
+
+def _check_discount(discount: Any, spaces: Spaces) -> np.ndarray:
+    given = as_numbers(discount, "discount", InvalidGame)
+    if given.shape not in ((), (1,), (spaces.num_players,)):
+        raise InvalidGame(f"discount must be one number or {spaces.num_players}, one for each player, not shape {given.shape}")
+    each = np.full(spaces.num_players, given)
+    faults = Faults(InvalidGame)
+    owner = (lambda player: f" of {spaces.describe_player(player)}") if given.size > 1 else lambda _: ""
+    faults.add_where(~((given >= 0) & (given <= 1)), lambda player: f"the discount{owner(player)} must be in [0, 1], not {each[player]:g}")
+    faults.raise_any()
+    return frozen(each)
+
+
+def _check_initial(initial: Any, spaces: Spaces) -> np.ndarray:
+    if initial is None:
+        return frozen(np.full(spaces.num_states, 1 / spaces.num_states))
+    given = as_numbers(initial, "initial", InvalidGame)
+    if given.shape != (spaces.num_states,):
+        raise InvalidGame(f"initial must be a probability for each of the {spaces.num_states:,} states, not shape {given.shape}")
+    faults = Faults(InvalidGame)
+    faults.add_where(~(given >= -1e-12), lambda state: f"initial: the probability of {spaces.describe_state(state)} is {given[state]:g}")
+    faults.raise_any()
+    return frozen(normalise_runs(given, np.array([0, len(given)]), lambda _: "initial", InvalidGame))

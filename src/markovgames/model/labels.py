@@ -1,0 +1,88 @@
+"""Names of states, players and actions: any hashable values, such as text, numbers or tuples."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovgames.errors import InvalidGame
+from markovgames.model.runs import frozen, starts_of
+
+Labels = Sequence[Hashable]
+
+
+def make_labels(labels: Iterable[Hashable] | None, count: int, kind: str) -> Labels:
+    """`count` distinct labels; by default the numbers from 0."""
+    if labels is None:
+        return range(count)
+    if isinstance(labels, np.ndarray):
+        labels = map(tuple, labels.tolist()) if labels.ndim == 2 else labels.tolist()
+    made = labels if isinstance(labels, range) else tuple(labels)
+    if len(made) != count:
+        raise InvalidGame(f"{kind}: expected {count:,} labels, got {len(made):,}")
+    if isinstance(made, range):
+        return made
+    # Files and JSON know a label by its text, so 1 and "1" may not both occur.
+    keys = made if len(set(map(type, made))) == 1 else [label_text(label) for label in made]
+    try:
+        if len(set(keys)) < count:
+            raise InvalidGame(f"{kind}: the label {Counter(keys).most_common(1)[0][0]!r} occurs twice")
+    except TypeError as cause:
+        raise InvalidGame(f"{kind}: labels must be hashable, such as text, numbers or tuples ({cause})") from None
+    return made
+
+
+def plain_label(label: Any) -> Any:
+    """The label as files hold it: text, numbers, None and tuples of those stay, and all else becomes its text."""
+    if type(label) in (str, int, float, bool) or label is None:
+        return label
+    if isinstance(label, tuple | list):
+        return tuple(map(plain_label, label))
+    if isinstance(label, frozenset):
+        return tuple(sorted(map(plain_label, label), key=str))
+    return label.item() if isinstance(label, np.generic) else str(label)
+
+
+def label_text(label: Hashable) -> str:
+    return str(plain_label(label))
+
+
+def label_array(labels: Iterable[Hashable]) -> np.ndarray:
+    return np.fromiter(labels, dtype=object)
+
+
+def first_difference(labels: Labels, others: Labels) -> int | None:
+    """Where two equally long lists of labels first differ in text."""
+    if labels == others:
+        return None
+    pairs = enumerate(zip(labels, others, strict=True))
+    return next((index for index, (one, other) in pairs if label_text(one) != label_text(other)), None)
+
+
+class ActionLabels(NamedTuple):
+    """The distinct lists of action labels, and which of them each player has in each state."""
+
+    menus: tuple[Labels, ...]
+    menu_of: np.ndarray  # (states, players)
+
+    @classmethod
+    def numbered(cls, actions: np.ndarray) -> "ActionLabels":
+        counts = np.unique(actions)
+        return cls(tuple(range(count) for count in counts), frozen(np.searchsorted(counts, actions)))
+
+    @classmethod
+    def collect(cls, menus_by_state: Iterable[Sequence[Iterable[Hashable]]], players: int) -> "ActionLabels":
+        known: dict[Labels, int] = {}
+        menu_of = []
+        for state, menus in enumerate(menus_by_state):
+            if len(menus) != players:
+                raise InvalidGame(f"state number {state}: {len(menus)} lists of actions for {players} players")
+            menu_of.extend([known.setdefault(tuple(menu), len(known)) for menu in menus])
+        return cls(tuple(known), frozen(np.array(menu_of, np.int64).reshape(-1, players)))
+
+    def take(self, states: np.ndarray, player: int | np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """The labels of many actions at once."""
+        starts = starts_of(np.array([len(menu) for menu in self.menus]))
+        labels = label_array(label for menu in self.menus for label in menu)
+        return labels[starts[self.menu_of[states, player]] + actions]

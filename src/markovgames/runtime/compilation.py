@@ -1,0 +1,118 @@
+"""The decorators that compile every kernel.
+
+`kernel` is called from Python and cached on disk. `inlined` and `subroutine` are called from other kernels only.
+None of them may allocate, which spares the reference counting of every array argument. `allocating_kernel` may.
+"""
+
+import hashlib
+import re
+import threading
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+from markovgames.runtime.progress import report_compilation
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SOURCE_ROOT = Path(__file__).parents[2]
+_OWN_IMPORT = re.compile(rb"^(?:from|import) (markovgames[\w.]*)", re.MULTILINE)
+_COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INTERNAL = {**_COMMON, "_nrt": False, "no_cpython_wrapper": True}
+
+
+@cache
+def _read_module(module: str) -> tuple[bytes, list[str]]:
+    """The source of a module (of a package: all its modules) and the project's modules that it imports."""
+    path = _SOURCE_ROOT.joinpath(*module.split("."))
+    files = sorted(path.glob("*.py")) if path.is_dir() else [path.with_suffix(".py")]
+    source = b"".join(file.read_bytes() for file in files)
+    return source, [name.decode() for name in _OWN_IMPORT.findall(source)]
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    """A hash of all the source that a module's kernels can reach."""
+    digest = hashlib.sha256()
+    reached = [module]
+    for name in reached:
+        source, imports = _read_module(name)
+        digest.update(source)
+        reached.extend(other for other in dict.fromkeys(imports) if other not in reached)
+    return digest.hexdigest()[:12]
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    # Numba watches only a kernel's own file, and would serve stale code after a callee's file changed.
+    # It names cache files after __qualname__, so the fingerprint there keys the cache on them all.
+    function.__qualname__ += "_" + _fingerprint(function.__module__)
+    try:
+        return numba.njit(cache=True, **_COMMON, **options)(function)
+    except RuntimeError:  # no cache folder is writable
+        return numba.njit(**_COMMON, **options)(function)
+
+
+def kernel(function: Function) -> Function:
+    return _cached(function, _nrt=False)
+
+
+def allocating_kernel(function: Function) -> Function:
+    return _cached(function, _nrt=True)
+
+
+def inlined(function: Function) -> Function:
+    return numba.njit(forceinline=True, **_INTERNAL)(function)
+
+
+def subroutine(function: Function) -> Function:
+    return numba.njit(**_INTERNAL)(function)
+
+
+def reduction(function: Function) -> Function:
+    """An inlined loop over finite numbers whose terms may be reordered, so that it vectorises."""
+    return numba.njit(forceinline=True, fastmath={"reassoc", "contract", "nnan", "nsz"}, **_INTERNAL)(function)
+
+
+class _CompilerClock(event.Listener):
+    """Adds up the time during which any thread compiles or loads a kernel."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._depth = 0
+        self._since = 0.0
+        self._lock = threading.Lock()
+
+    def on_start(self, _: event.Event) -> None:
+        with self._lock:
+            if self._depth == 0:
+                self._since = time.monotonic()
+            self._depth += 1
+
+    def on_end(self, _: event.Event) -> None:
+        with self._lock:
+            self._depth -= 1
+            if self._depth == 0:
+                self.seconds += time.monotonic() - self._since
+
+
+class _CompilationNotice(event.Listener):
+    def on_start(self, _: event.Event) -> None:
+        report_compilation()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+_clock = _CompilerClock()
+event.register("numba:compiler_lock", _clock)
+event.register("numba:compile", _CompilationNotice())
+
+
+def working_time() -> float:
+    """A monotonic clock, in seconds, that does not count compilation."""
+    return time.monotonic() - _clock.seconds

@@ -1,0 +1,1 @@
+"""Algorithms that compute an equilibrium of a known game."""

@@ -1,0 +1,92 @@
+"""What every solver is asked, and what it returns."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovgames.certificate.certificate import CONCEPTS, Certificate, certify, normalizer
+from markovgames.errors import NotConverged
+from markovgames.model.game import Game
+from markovgames.model.policy import Policy
+from markovgames.runtime.deadline import Deadline
+
+
+class Request(NamedTuple):
+    """The arguments of `solve`, checked."""
+
+    game: Game
+    concept: str
+    stationary: bool
+    select: str  # "welfare", "egalitarian" or "gini"
+    weights: np.ndarray  # (players,) in the welfare
+    eps: np.ndarray  # (players,)
+    valid_for: int
+    deadline: Deadline
+    threads: int
+    seed: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """A policy with its values and a proved bound on its gap in every state.
+
+    Without `proved` values and bounds, the certificate supplies both.
+    """
+
+    game: Game
+    policy: Policy
+    concept: str
+    method: str
+    eps: np.ndarray  # (players,) the accuracy asked for
+    proved: tuple[np.ndarray, np.ndarray] | None = None
+    stats: dict[str, Any] = field(default_factory=dict)  # what the method counted
+    threads: int | None = None
+
+    @cached_property
+    def certificate(self) -> Certificate:
+        """The policy's exact values and gaps, computed on first use."""
+        return certify(self.game, self.policy, self.concept, threads=self.threads)
+
+    @property
+    def values(self) -> np.ndarray:
+        """(states, players) at the first step."""
+        return self.proved[0] if self.proved else self.certificate.values
+
+    @property
+    def value(self) -> np.ndarray:
+        """(players,) from the initial distribution."""
+        return self.game.initial @ self.values
+
+    @property
+    def normalized_values(self) -> np.ndarray:
+        """`values` multiplied by 1 − discount."""
+        return self.values * normalizer(self.game)
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """(players,) no player gains more than this by deviating, from any state."""
+        if self.proved:
+            return self.proved[1]
+        return np.maximum(self.certificate.gaps.max(axis=0), 0) + self.certificate.error + self.game.scales.rounding
+
+    @property
+    def bound(self) -> float:
+        return float(self.bounds.max())
+
+    @property
+    def is_within_eps(self) -> bool:
+        return bool((self.bounds <= self.eps).all())
+
+    def __repr__(self) -> str:
+        value = np.array2string(self.value, precision=6, separator=", ")
+        return f"Solution({CONCEPTS[self.concept]}; {self.policy.describe()}; value={value}, gap at most {self.bound:.3g})"
+
+
+def make_solution(request: Request, policy: Policy, method: str, proved: tuple[np.ndarray, np.ndarray] | None = None, **stats: Any) -> Solution:
+    return Solution(request.game, policy, request.concept, method, request.eps, proved, stats, request.threads)
+
+
+def not_converged(reason: str, best: Solution, advice: str) -> NotConverged:
+    return NotConverged(f"{reason}; the best policy found has gap {best.certificate.perfect_gap:.3g}. {advice}", best)

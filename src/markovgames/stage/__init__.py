@@ -1,0 +1,1 @@
+"""Equilibria of one state's matrix game. Nothing here knows of time."""

@@ -1,0 +1,188 @@
+"""One state's matrix game, a distribution over its joint actions, and what deviating from that gains.
+
+An incentive constraint (player, signal, action) says that the player gains nothing by playing `action` on
+seeing `signal`. In a CE the signal is the recommended action; in a CCE it is always 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from markovgames.runtime.compilation import inlined, subroutine
+from markovgames.stage.vectors import extremes, fill, first_largest
+
+# Gains below this share of a player's payoff spread never count as a violation...
+_FINEST = 4e-15
+# ...and gains above this share always do, however loose the caller's tolerance.
+_COARSEST = 1e-10
+
+
+class Stage(NamedTuple):
+    """A matrix game and its answer, in buffers that are reused from state to state."""
+
+    swaps: bool  # CE rather than CCE
+    tolerances: np.ndarray  # (players,) the regret that an answer may have
+    payoffs: np.ndarray  # (players, joint actions)
+    counts: np.ndarray  # (players,) numbers of actions
+    strides: np.ndarray  # (players,) how far one's next action moves the joint action
+    own: np.ndarray  # (players, joint actions) each player's part of a joint action
+    scales: np.ndarray  # (players,) 1 / spread of payoffs
+    leeway: np.ndarray  # (players,) the gain above which a constraint is violated
+    joints: np.ndarray  # the answer's support
+    probabilities: np.ndarray
+    regrets: np.ndarray  # (players,) of the answer
+    gains: np.ndarray  # (actions,) scratch
+    first_entry: np.ndarray  # (actions,) scratch: the support as one linked list for each signal
+    next_entry: np.ndarray
+
+
+def new_stage(most_actions: int, most_joints: int, swaps: bool, tolerances: np.ndarray) -> Stage:
+    players = len(tolerances)
+    return Stage(
+        swaps,
+        tolerances,
+        np.empty((players, most_joints)),
+        np.zeros(players, np.int64),
+        np.empty(players, np.int64),
+        np.empty((players, most_joints), np.uint32),
+        np.zeros(players),
+        np.zeros(players),
+        np.empty(most_joints + 1, np.uint32),
+        np.empty(most_joints + 1),
+        np.empty(players),
+        np.empty(most_actions),
+        np.zeros(most_actions, np.uint32),
+        np.empty(most_joints + 2, np.uint32),
+    )
+
+
+@inlined
+def count_joints(stage: Stage) -> int:
+    return stage.counts[0] * stage.strides[0]
+
+
+@inlined
+def set_shape(stage: Stage, counts: np.ndarray) -> None:
+    same = True
+    for player in range(len(counts)):
+        same &= counts[player] == stage.counts[player]
+    if same:
+        return
+    joints = 1
+    for player in range(len(counts) - 1, -1, -1):
+        stage.counts[player] = counts[player]
+        stage.strides[player] = joints
+        joints *= counts[player]
+    for player in range(len(counts)):
+        action = run = 0
+        for joint in range(joints):
+            stage.own[player, joint] = action
+            run += 1
+            if run == stage.strides[player]:
+                run = 0
+                action = action + 1 if action + 1 < counts[player] else 0
+
+
+@inlined
+def measure_scales(stage: Stage) -> float:
+    """Set `scales` and `leeway`, and return the smallest leeway as a share of its player's spread."""
+    finest = _COARSEST
+    for player in range(len(stage.counts)):
+        low, high = extremes(stage.payoffs[player], count_joints(stage))
+        scale = 1 / (high - low) if high - low > 1e-300 else 0.0
+        signals = stage.counts[player] if stage.swaps else 1
+        share = _COARSEST
+        if scale > 0:
+            share = max(_FINEST, min(_COARSEST, stage.tolerances[player] * scale / (4 * signals)))
+        stage.scales[player] = scale
+        stage.leeway[player] = share * (high - low)
+        finest = min(finest, share)
+    return finest
+
+
+@inlined
+def is_pure_equilibrium(stage: Stage, joint: int) -> bool:
+    """Whether nobody gains anything by leaving `joint`."""
+    for player in range(len(stage.counts)):
+        payoffs, stride = stage.payoffs[player], stage.strides[player]
+        first = joint - stage.own[player, joint] * stride
+        stable = True
+        for action in range(stage.counts[player]):
+            stable &= payoffs[np.uint64(first + action * stride)] <= payoffs[joint]
+        if not stable:
+            return False
+    return True
+
+
+@subroutine
+def assess(stage: Stage, size: int) -> tuple[float, int, int, int]:
+    """Set `regrets` for the answer's first `size` entries, from the original payoffs.
+
+    Returns the most violated constraint as (scaled gain, player, signal, action), with gain 0 if there is none.
+    """
+    worst = (0.0, 0, 0, 0)
+    gains = stage.gains
+    for player in range(len(stage.counts)):
+        payoffs, own = stage.payoffs[player], stage.own[player]
+        count, stride = stage.counts[player], stage.strides[player]
+        for entry in range(size):  # links count from 1, and 0 ends a list
+            signal = own[stage.joints[entry]] * stage.swaps
+            stage.next_entry[entry + 1] = stage.first_entry[signal]
+            stage.first_entry[signal] = entry + 1
+        regret = 0.0
+        for entry in range(size if stage.swaps else 1):
+            signal = own[stage.joints[entry]] * stage.swaps
+            link = stage.first_entry[signal]
+            if link == 0:
+                continue
+            stage.first_entry[signal] = 0
+            fill(gains, 0.0, count)
+            while link != 0:
+                joint, probability = stage.joints[link - 1], stage.probabilities[link - 1]
+                first, payoff = joint - own[joint] * stride, payoffs[joint]
+                for action in range(count):
+                    gains[action] += probability * (payoffs[np.uint64(first + action * stride)] - payoff)
+                link = stage.next_entry[link]
+            action = first_largest(gains, count)
+            regret += gains[action]
+            if gains[action] > stage.leeway[player] and gains[action] * stage.scales[player] > worst[0]:
+                worst = (gains[action] * stage.scales[player], player, np.int64(signal), action)
+        stage.regrets[player] = regret
+    return worst
+
+
+@inlined
+def write_constraint(stage: Stage, player: int, signal: int, action: int, row: np.ndarray) -> None:
+    """Fill `row` with the deviation's scaled gain at each joint action."""
+    payoffs, own = stage.payoffs[player], stage.own[player]
+    stride, scale = stage.strides[player], stage.scales[player]
+    for joint in range(count_joints(stage)):
+        gain = payoffs[np.uint64(joint + (action - own[joint]) * stride)] - payoffs[joint]
+        row[joint] = gain * scale if own[joint] * stage.swaps == signal else 0.0
+
+
+@inlined
+def check_answer(stage: Stage, size: int) -> int:
+    """Make the answer a distribution and measure its regrets. Returns its size, or 0 if it has no mass."""
+    total = 0.0
+    for entry in range(size):
+        total += max(stage.probabilities[entry], 0.0)
+    if not 0 < total < np.inf:
+        return 0
+    kept = 0
+    for entry in range(size):
+        if stage.probabilities[entry] > 1e-16 * total:
+            stage.joints[kept] = stage.joints[entry]
+            stage.probabilities[kept] = stage.probabilities[entry] / total
+            kept += 1
+    assess(stage, kept)
+    return kept
+
+
+@inlined
+def is_within_tolerance(stage: Stage) -> bool:
+    """Whether the measured regrets are within the tolerances, or as small as rounding lets them be."""
+    within = True
+    for player in range(len(stage.counts)):
+        within &= stage.regrets[player] <= max(stage.tolerances[player], 2 * stage.leeway[player])
+    return within

@@ -1,0 +1,81 @@
+"""Seeded games and policies for the tests."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+import markovgames as mg
+
+FAMILIES = ["uniform", "tied", "zero-sum", "tied zero-sum", "competitive", "near-tied", "duplicate", "negative", "huge", "tiny", "offset"]
+
+seeds = st.integers(0, 2**32 - 1)
+families = st.sampled_from(FAMILIES)
+correlated_concepts = st.sampled_from(["cce", "ce"])
+
+
+def payoffs(rng, shape, family):
+    """(players, each player's actions...)"""
+    size = (len(shape), *shape)
+    table = rng.integers(0, 3, size).astype(float) if "tied" in family else rng.random(size)
+    if family in ("zero-sum", "tied zero-sum", "competitive") and len(shape) > 1:
+        table[-1] = -table[:-1].sum(axis=0)
+    if family == "competitive":
+        table += 0.05 * rng.random(size)
+    if family == "near-tied":
+        table += 10.0 ** rng.integers(-13, -5) * rng.random(size)
+    if family == "duplicate":
+        for player, count in enumerate(shape):
+            table = table.take(np.arange(count) // 2, axis=player + 1)
+    return table * {"huge": 1e9, "tiny": 1e-9}.get(family, 1) + {"negative": -7, "offset": 1e6}.get(family, 0)
+
+
+def matrix_game(table):
+    table = np.asarray(table, dtype=float)
+    return mg.Game.from_arrays([table], [np.ones((*table.shape[1:], 1))], horizon=1)
+
+
+def random_game(seed, family="uniform", *, states=None, players=None, actions=None, turn_based=False, terminating=False, **options):
+    """Action counts vary by state unless `actions` fixes them."""
+    rng = np.random.default_rng(seed)
+    states, players = states or rng.integers(1, 6), players or rng.integers(1, 4)
+    counts = np.broadcast_to(rng.integers(1, 5, (states, players)) if actions is None else actions, (states, players))
+    if turn_based:
+        counts = np.where(np.arange(players) == rng.integers(players, size=(states, 1)), counts, 1)
+    rewards, transitions = [], []
+    for shape in counts:
+        rewards.append(payoffs(rng, shape, family))
+        moves = np.zeros((np.prod(shape), states))
+        for weights in rng.dirichlet([1, 1], len(moves)).T if family != "tied" else [1.0]:
+            moves[np.arange(len(moves)), rng.integers(states, size=len(moves))] += weights
+        if terminating:
+            moves *= rng.choice([0, 0.5, 1, 1], (len(moves), 1))
+        transitions.append(moves.reshape(*shape, states))
+    return mg.Game.from_arrays(rewards, transitions, terminating=terminating, **options)
+
+
+def random_strategies(rng, game):
+    return [[rng.dirichlet(np.ones(count)) for count in counts] for counts in game.actions]
+
+
+def random_policy(seed, game, kind, steps):
+    rng = np.random.default_rng(seed)
+    if kind == "product":
+        return mg.Policy.product(game, [random_strategies(rng, game) for _ in range(steps)])
+    if kind == "pure":
+        return mg.Policy.pure(game, rng.integers(game.actions, size=(steps, *game.actions.shape)))
+    if kind == "mixture":
+        components = [[random_strategies(rng, game) for _ in range(steps)] for _ in range(3)]
+        return mg.Policy.mixture(game, rng.dirichlet(np.ones(3), (steps, game.num_states)), components)
+    table = [np.concatenate([sparse_distribution(rng, size) for size in game.actions.prod(axis=1)]) for _ in range(steps)]
+    return mg.Policy.correlated(game, table)
+
+
+def sparse_distribution(rng, size):
+    mass = rng.random(size) * (rng.random(size) < 0.5)
+    mass[rng.integers(size)] += 0.1
+    return mass / mass.sum()
+
+
+policy_kinds = st.sampled_from(["product", "pure", "mixture", "correlated"])
+timings = st.sampled_from(
+    [{"horizon": 1}, {"horizon": 4}, {"horizon": 3, "discount": 0.9}, {"discount": 0.0}, {"discount": 0.6}, {"discount": 0.8, "terminating": True}]
+)
