@@ -31,9 +31,17 @@ def _induce(shape, swaps, constraints, rewards, starts, successors, probabilitie
     horizon, states, joints = play.shape
     players = len(shape)
     values, payoffs = np.zeros((states, players)), np.empty((players, joints))
-    rows, zeros, ones, one = np.zeros((constraints, joints)), np.zeros(constraints), np.ones((1, joints)), np.ones(1)
-    tableau, basis = np.empty((constraints + 2, joints + 2 * constraints + 2)), np.empty(constraints + 1, np.int64)
-    duals, failures = np.empty(constraints + 1), 0
+    rows, zeros, ones, one = (
+        np.zeros((constraints, joints)),
+        np.zeros(constraints),
+        np.ones((1, joints)),
+        np.ones(1),
+    )
+    tableau, basis = (
+        np.empty((constraints + 2, joints + 2 * constraints + 2)),
+        np.empty(constraints + 1, np.int64),
+    )
+    duals, capped = np.empty(constraints + 1), 0
     for step in range(horizon - 1, -1, -1):
         later = values.copy()
         for state in range(states):
@@ -46,18 +54,20 @@ def _induce(shape, swaps, constraints, rewards, starts, successors, probabilitie
                     payoffs[player, joint] = rewards[row, player] + discount[player] * expected
             write_incentives(payoffs, shape, swaps, rows)
             result = linprog_simplex(
-                payoffs.sum(axis=0), rows, zeros, ones, one, max_iter=100 * (constraints + joints),
+                payoffs.sum(axis=0), rows, zeros, ones, one, max_iter=20 * (constraints + joints),
                 tableau=tableau, basis=basis, x=play[step, state], lambd=duals,
             )  # fmt: skip
-            failures += not result.success
+            capped += result.status == 1
             for player in range(players):
                 values[state, player] = (payoffs[player] * play[step, state]).sum()
-    return failures
+    return capped
 
 
 def solve_with_quantecon(game, concept):
-    """(the probability of each row at each step, the number of stages that QuantEcon reports as failed)"""
+    """(the probability of each row at each step, the number of stages that cycled until the iteration cap)"""
     shape, layer = game.actions[0].astype(np.int64), game.layers[0].arrays
     play = np.zeros((game.horizon, game.num_states, shape.prod()))
-    failures = _induce(shape, concept == "ce", count_constraints(shape, concept), *layer[2:], game.discount, play)
-    return play.reshape(game.horizon, -1), failures
+    capped = _induce(
+        shape, concept == "ce", count_constraints(shape, concept), *layer[2:], game.discount, play
+    )
+    return play.reshape(game.horizon, -1), capped

@@ -36,4 +36,6 @@ def row(*cells):
 
 
 def summary(name, ratios):
-    print(f"- {name}: geometric mean {ratio(statistics.geometric_mean(ratios))}, from {ratio(min(ratios))} to {ratio(max(ratios))}")
+    print(
+        f"- {name}: geometric mean {ratio(statistics.geometric_mean(ratios))}, from {ratio(min(ratios))} to {ratio(max(ratios))}"
+    )

@@ -9,7 +9,9 @@ import markovgames as mg
 def random_rows(rng, states, shape, successors=3, family="random"):
     """The arguments of `Game.from_rows`. With as many successors as states, transitions are dense."""
     rows, players = states * int(np.prod(shape)), len(shape)
-    rewards = rng.integers(0, 4, (rows, players)).astype(float) if family == "tied" else rng.random((rows, players))
+    rewards = (
+        rng.integers(0, 4, (rows, players)).astype(float) if family == "tied" else rng.random((rows, players))
+    )
     if family == "competitive":
         rewards += 0.05 * rng.random((rows, players)) - rewards.mean(axis=1, keepdims=True)
     if successors >= states:
@@ -18,7 +20,11 @@ def random_rows(rng, states, shape, successors=3, family="random"):
         columns = rng.integers(states, size=rows * successors, dtype=np.int32)
     probabilities = rng.dirichlet(np.ones(successors), rows).ravel()
     starts = np.arange(rows + 1, dtype=np.int32) * np.int32(successors)
-    return np.tile(shape, (states, 1)), rewards, sparse.csr_array((probabilities, columns, starts), (rows, states))
+    return (
+        np.tile(shape, (states, 1)),
+        rewards,
+        sparse.csr_array((probabilities, columns, starts), (rows, states)),
+    )
 
 
 def random_game(rng, states, shape, successors=3, family="random", **options):

@@ -11,7 +11,9 @@ def stage_tables(game, step, later):
     layer = game.layer(step)
     rows = layer.rewards + game.discount * (layer.transitions.toarray() @ later)
     ends = np.cumsum(game.actions.prod(axis=1))[:-1]
-    return [part.reshape(*counts, -1) for part, counts in zip(np.split(rows, ends), game.actions, strict=True)]
+    return [
+        part.reshape(*counts, -1) for part, counts in zip(np.split(rows, ends), game.actions, strict=True)
+    ]
 
 
 def best_reply(payoffs, joint, player, swaps):
@@ -89,7 +91,10 @@ def incentive_rows(payoffs, concept):
             row = np.zeros(shape)
             for joint in np.ndindex(shape):
                 if signal in (None, joint[player]):
-                    row[joint] = payoffs[player][(*joint[:player], action, *joint[player + 1 :])] - payoffs[player][joint]
+                    row[joint] = (
+                        payoffs[player][(*joint[:player], action, *joint[player + 1 :])]
+                        - payoffs[player][joint]
+                    )
             rows.append(row.ravel())
     return np.array(rows)
 

@@ -5,7 +5,19 @@ from hypothesis import strategies as st
 
 import markovgames as mg
 
-FAMILIES = ["uniform", "tied", "zero-sum", "tied zero-sum", "competitive", "near-tied", "duplicate", "negative", "huge", "tiny", "offset"]
+FAMILIES = [
+    "uniform",
+    "tied",
+    "zero-sum",
+    "tied zero-sum",
+    "competitive",
+    "near-tied",
+    "duplicate",
+    "negative",
+    "huge",
+    "tiny",
+    "offset",
+]
 
 seeds = st.integers(0, 2**32 - 1)
 families = st.sampled_from(FAMILIES)
@@ -33,11 +45,23 @@ def matrix_game(table):
     return mg.Game.from_arrays([table], [np.ones((*table.shape[1:], 1))], horizon=1)
 
 
-def random_game(seed, family="uniform", *, states=None, players=None, actions=None, turn_based=False, terminating=False, **options):
+def random_game(
+    seed,
+    family="uniform",
+    *,
+    states=None,
+    players=None,
+    actions=None,
+    turn_based=False,
+    terminating=False,
+    **options,
+):
     """Action counts vary by state unless `actions` fixes them."""
     rng = np.random.default_rng(seed)
     states, players = states or rng.integers(1, 6), players or rng.integers(1, 4)
-    counts = np.broadcast_to(rng.integers(1, 5, (states, players)) if actions is None else actions, (states, players))
+    counts = np.broadcast_to(
+        rng.integers(1, 5, (states, players)) if actions is None else actions, (states, players)
+    )
     if turn_based:
         counts = np.where(np.arange(players) == rng.integers(players, size=(states, 1)), counts, 1)
     rewards, transitions = [], []
@@ -65,7 +89,10 @@ def random_policy(seed, game, kind, steps):
     if kind == "mixture":
         components = [[random_strategies(rng, game) for _ in range(steps)] for _ in range(3)]
         return mg.Policy.mixture(game, rng.dirichlet(np.ones(3), (steps, game.num_states)), components)
-    table = [np.concatenate([sparse_distribution(rng, size) for size in game.actions.prod(axis=1)]) for _ in range(steps)]
+    table = [
+        np.concatenate([sparse_distribution(rng, size) for size in game.actions.prod(axis=1)])
+        for _ in range(steps)
+    ]
     return mg.Policy.correlated(game, table)
 
 
@@ -77,5 +104,12 @@ def sparse_distribution(rng, size):
 
 policy_kinds = st.sampled_from(["product", "pure", "mixture", "correlated"])
 timings = st.sampled_from(
-    [{"horizon": 1}, {"horizon": 4}, {"horizon": 3, "discount": 0.9}, {"discount": 0.0}, {"discount": 0.6}, {"discount": 0.8, "terminating": True}]
+    [
+        {"horizon": 1},
+        {"horizon": 4},
+        {"horizon": 3, "discount": 0.9},
+        {"discount": 0.0},
+        {"discount": 0.6},
+        {"discount": 0.8, "terminating": True},
+    ]
 )

@@ -27,11 +27,22 @@ CASES = [
 def run(seed):
     rng = np.random.default_rng(seed)
     singles, speeds, checks = [], [], []
-    header("states", "actions", "successors", "horizon", "QuantEcon", "1 thread", "all threads", "certify / solve")
+    header(
+        "states",
+        "actions",
+        "successors",
+        "horizon",
+        "QuantEcon",
+        "1 thread",
+        "all threads",
+        "certify / solve",
+    )
     for states, actions, successors, horizon in CASES:
         game = random_game(rng, states, (actions,), successors, discount=0.99, horizon=horizon)
         pairs = np.divmod(np.arange(game.num_rows), actions)
-        model = DiscreteDP(game.rewards[:, 0].copy(), sparse.csr_matrix(game.transitions, copy=True), 0.99, *pairs)
+        model = DiscreteDP(
+            game.rewards[:, 0].copy(), sparse.csr_matrix(game.transitions, copy=True), 0.99, *pairs
+        )
         theirs, (values, _) = timed(partial(backward_induction, model, horizon))
         single, _ = timed(partial(mg.solve, game, threads=1))
         ours, solution = timed(partial(mg.solve, game))
@@ -39,7 +50,16 @@ def run(seed):
         assert np.allclose(solution.values[:, 0], values[0], rtol=0, atol=1e-9)
         assert certificate.perfect_gap <= solution.bound
         singles.append(theirs / single), speeds.append(theirs / ours), checks.append(checking / ours)
-        row(f"{states:,}", actions, successors, horizon, duration(theirs), ratio(singles[-1]), ratio(speeds[-1]), ratio(checks[-1]))
+        row(
+            f"{states:,}",
+            actions,
+            successors,
+            horizon,
+            duration(theirs),
+            ratio(singles[-1]),
+            ratio(speeds[-1]),
+            ratio(checks[-1]),
+        )
     print()
     summary("1 thread", singles)
     summary("all threads", speeds)

@@ -1,6 +1,6 @@
 """One step of policy evaluation and of every player's best response, in a single pass over the states.
 
-`estimates[state]` holds each player's value of following the policy, then each player's value of deviating best.
+A step's estimates are (2, states, players): the values of following the policy, and of deviating best.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,9 @@ import numpy as np
 from markovgames.model.layer import LayerArrays
 from markovgames.model.spaces import Spaces
 from markovgames.model.supports import SupportArrays
-from markovgames.runtime.compilation import inlined, kernel
+from markovgames.runtime.compilation import inlined, kernel, subroutine
+from markovgames.runtime.tickets import Tickets, finish_ticket, prefetch, take_ticket
+from markovgames.runtime.vectors import dot
 
 
 class Question(NamedTuple):
@@ -18,8 +20,11 @@ class Question(NamedTuple):
     discount: np.ndarray  # (players,)
     centre: np.ndarray  # (players,) taken off every reward
     order: np.ndarray  # the states in the order to visit them; empty for their own order
-    responses: np.ndarray  # written: what to play for each state, player and recommended action; empty to skip
+    responses: (
+        np.ndarray
+    )  # written: what to play for each state, player and recommended action; empty to skip
     response_starts: np.ndarray
+    last_loss: np.ndarray  # (1,) with one player: a step after which following is known to be best
 
 
 class Scratch(NamedTuple):
@@ -38,17 +43,25 @@ def new_scratch(spaces: Spaces) -> Scratch:
 
 
 @inlined
-def _expected(layer: LayerArrays, row: int, later: np.ndarray, column: int) -> float:
-    total = 0.0
-    for entry in range(layer.starts[np.uint64(row)], layer.starts[np.uint64(row + 1)]):
-        total += layer.probabilities[entry] * later[layer.successors[entry], np.uint64(column)]
-    return total
+def _expected(layer: LayerArrays, row: int, later: np.ndarray, player: int) -> float:
+    entry, stop = np.uint64(layer.starts[np.uint64(row)]), np.uint64(layer.starts[np.uint64(row + 1)])
+    one, place = np.uint64(1), np.uint64(player)
+    if later.shape[1] == 1 and stop - entry == np.uint64(len(later)):
+        return dot(layer.probabilities[entry:], later.reshape(-1), len(later))
+    even = odd = 0.0  # two sums do not wait for each other
+    while entry + one < stop:
+        even += layer.probabilities[entry] * later[layer.successors[entry], place]
+        odd += layer.probabilities[entry + one] * later[layer.successors[entry + one], place]
+        entry += one + one
+    if entry < stop:
+        even += layer.probabilities[entry] * later[layer.successors[entry], place]
+    return even + odd
 
 
 @inlined
-def _payoff(layer: LayerArrays, question: Question, row: int, player: int, later: np.ndarray, column: int) -> float:
+def _payoff(layer: LayerArrays, question: Question, row: int, player: int, later: np.ndarray) -> float:
     reward = layer.rewards[np.uint64(row), np.uint64(player)] - question.centre[np.uint64(player)]
-    return reward + question.discount[np.uint64(player)] * _expected(layer, row, later, column)
+    return reward + question.discount[np.uint64(player)] * _expected(layer, row, later, player)
 
 
 @inlined
@@ -59,7 +72,9 @@ def _respond(question: Question, cell: int, first: int, stop: int, action: int) 
 
 
 @inlined
-def _best_swaps(question: Question, scratch: Scratch, profiles: int, cell: int, count: int, stride: int) -> float:
+def _best_swaps(
+    question: Question, scratch: Scratch, profiles: int, cell: int, count: int, stride: int
+) -> float:
     """The value of the best answer to each recommendation, given `masses` and `payoffs`."""
     total = 0.0
     for recommended in range(count):
@@ -69,7 +84,9 @@ def _best_swaps(question: Question, scratch: Scratch, profiles: int, cell: int, 
             if mass > 0:
                 for action in range(count):
                     earlier = scratch.gains[action] if seen else 0.0
-                    scratch.gains[action] = earlier + mass * scratch.payoffs[np.uint64(profile + action * stride)]
+                    scratch.gains[action] = (
+                        earlier + mass * scratch.payoffs[np.uint64(profile + action * stride)]
+                    )
                 seen = True
         best = recommended
         if seen:
@@ -83,14 +100,24 @@ def _best_swaps(question: Question, scratch: Scratch, profiles: int, cell: int, 
 
 @inlined
 def _best_against_mix(
-    layer: LayerArrays, policy: SupportArrays, question: Question, scratch: Scratch, later: np.ndarray, state: int, choice: int, player: int, stride: int
+    layer: LayerArrays,
+    policy: SupportArrays,
+    question: Question,
+    scratch: Scratch,
+    later: np.ndarray,
+    state: int,
+    choice: int,
+    player: int,
+    stride: int,
 ) -> float:
     count, players = np.int64(layer.actions[state, player]), len(question.discount)
     first, stop = policy.starts[choice], policy.starts[choice + 1]
     profiles = 0
     for entry in range(first, stop):
         joint = policy.joints[entry]
-        profile = np.uint32(joint - np.uint32(joint // np.uint32(stride)) % np.uint32(count) * np.uint32(stride))
+        profile = np.uint32(
+            joint - np.uint32(joint // np.uint32(stride)) % np.uint32(count) * np.uint32(stride)
+        )
         scratch.profiles[profiles] = profile
         profiles += scratch.weights[profile] == 0
         scratch.weights[profile] += policy.probabilities[entry]
@@ -99,7 +126,7 @@ def _best_against_mix(
         total = 0.0
         for index in range(profiles):
             joint_action = scratch.profiles[index] + action * stride
-            payoff = _payoff(layer, question, layer.row_starts[state] + joint_action, player, later, players + player)
+            payoff = _payoff(layer, question, layer.row_starts[state] + joint_action, player, later[1])
             scratch.payoffs[np.uint64(joint_action)] = payoff
             total += scratch.weights[scratch.profiles[index]] * payoff
         if total > best:
@@ -113,11 +140,20 @@ def _best_against_mix(
 
 
 @inlined
-def _best_against_pure(layer: LayerArrays, question: Question, later: np.ndarray, state: int, row: int, own: int, player: int, stride: int) -> float:
+def _best_against_pure(
+    layer: LayerArrays,
+    question: Question,
+    later: np.ndarray,
+    state: int,
+    row: int,
+    own: int,
+    player: int,
+    stride: int,
+) -> float:
     count, players = layer.actions[state, player], len(question.discount)
     best, best_action = -np.inf, own
     for action in range(count):
-        payoff = _payoff(layer, question, row + (action - own) * stride, player, later, players + player)
+        payoff = _payoff(layer, question, row + (action - own) * stride, player, later[1])
         if len(question.responses) and (payoff > best or (payoff == best and action == own)):
             best_action = action
         best = payoff if payoff > best else best
@@ -126,7 +162,16 @@ def _best_against_pure(layer: LayerArrays, question: Question, later: np.ndarray
 
 
 @inlined
-def _back_up_state(layer: LayerArrays, policy: SupportArrays, question: Question, scratch: Scratch, later: np.ndarray, now: np.ndarray, state: int, choice: int) -> None:
+def _back_up_state(
+    layer: LayerArrays,
+    policy: SupportArrays,
+    question: Question,
+    scratch: Scratch,
+    later: np.ndarray,
+    now: np.ndarray,
+    state: int,
+    choice: int,
+) -> None:
     players, first_row = len(question.discount), layer.row_starts[state]
     first, stop = policy.starts[choice], policy.starts[choice + 1]
     stride = 1
@@ -138,8 +183,8 @@ def _back_up_state(layer: LayerArrays, policy: SupportArrays, question: Question
             if player > 0:
                 own, rest = np.uint32(rest % count), np.uint32(rest // count)
             best = _best_against_pure(layer, question, later, state, row, np.int64(own), player, stride)
-            now[state, player] = _payoff(layer, question, row, player, later, player)
-            now[state, players + player] = best
+            now[0, state, player] = _payoff(layer, question, row, player, later[0])
+            now[1, state, player] = best
             stride *= count
         return
     for entry in range(first, stop):
@@ -147,23 +192,84 @@ def _back_up_state(layer: LayerArrays, policy: SupportArrays, question: Question
     for player in range(players - 1, -1, -1):
         value = 0.0
         for entry in range(first, stop):
-            value += policy.probabilities[entry] * _payoff(layer, question, first_row + policy.joints[entry], player, later, player)
-        now[state, players + player] = _best_against_mix(layer, policy, question, scratch, later, state, choice, player, stride)
-        now[state, player] = value
+            value += policy.probabilities[entry] * _payoff(
+                layer, question, first_row + policy.joints[entry], player, later[0]
+            )
+        now[1, state, player] = _best_against_mix(
+            layer, policy, question, scratch, later, state, choice, player, stride
+        )
+        now[0, state, player] = value
         stride *= layer.actions[state, player]
     for entry in range(first, stop):
         scratch.masses[policy.joints[entry]] = 0.0
 
 
-@kernel
-def back_up(layer: LayerArrays, policy: SupportArrays, question: Question, scratch: Scratch, estimates: np.ndarray, last_step: int, steps: int, first: int, stop: int) -> None:
-    """Back up positions `first` to `stop` of the order, through `steps` steps down from `last_step`.
+@subroutine
+def _back_up_alone(
+    layer: LayerArrays,
+    policy: SupportArrays,
+    question: Question,
+    later: np.ndarray,
+    now: np.ndarray,
+    choices: np.ndarray,
+    step: int,
+    first: int,
+    stop: int,
+) -> None:
+    """With one player there is nobody to correlate with, and the best deviation is the best row."""
+    discount, centre, rewards = question.discount[0], question.centre[0], layer.rewards.reshape(-1)
+    # While both kinds of values are equal, reading only one halves the cache misses.
+    values, best_values = (
+        later[0 if question.last_loss[0] > step else 1].reshape(-1, 1),
+        later[1].reshape(-1, 1),
+    )
+    loses = False
+    for state in range(first, stop):
+        first_row, choice = np.uint32(layer.row_starts[state]), choices[state]
+        best, value = -np.inf, 0.0
+        for row in range(first_row, np.uint32(layer.row_starts[state + 1])):
+            payoff = (rewards[row] - centre) + discount * _expected(layer, row, best_values, 0)
+            best = payoff if payoff > best else best
+        for entry in range(np.uint64(policy.starts[choice]), np.uint64(policy.starts[choice + 1])):
+            played = first_row + policy.joints[entry]
+            value += policy.probabilities[entry] * (
+                (rewards[played] - centre) + discount * _expected(layer, played, values, 0)
+            )
+        now[0, state, 0], now[1, state, 0] = value, best
+        loses |= value != best
+    if loses and question.last_loss[0] < step:
+        question.last_loss[0] = step
 
-    `estimates` is (copies, states, 2 × players), and step h lives in copy h mod copies. One copy means in place.
+
+@kernel
+def back_up(
+    layer: LayerArrays,
+    policy: SupportArrays,
+    question: Question,
+    scratch: Scratch,
+    estimates: np.ndarray,
+    last_step: int,
+    tickets: Tickets,
+) -> None:
+    """Each sweep of `tickets` backs up one step, down from `last_step`.
+
+    `estimates` is (copies, 2, states, players), and step h lives in copy h mod copies. One copy means in place.
     """
-    for step in range(last_step, last_step - steps, -1):
+    sweep = -1
+    while True:
+        previous, (sweep, piece) = sweep, take_ticket(tickets)
+        if sweep < 0:
+            return
+        step = last_step - sweep
         later, now = estimates[(step + 1) % len(estimates)], estimates[step % len(estimates)]
+        if sweep != previous:
+            prefetch(tickets, later)
         choices = policy.choices[min(step, len(policy.choices) - 1)]
-        for position in range(np.uint32(first), np.uint32(stop)):
-            state = np.int64(question.order[position] if len(question.order) else np.uint32(position))
-            _back_up_state(layer, policy, question, scratch, later, now, state, np.int64(choices[state]))
+        first, stop = np.uint32(tickets.edges[piece]), np.uint32(tickets.edges[piece + 1])
+        if len(question.discount) == 1 and len(question.order) == len(question.responses) == 0:
+            _back_up_alone(layer, policy, question, later, now, choices, step, first, stop)
+        else:
+            for position in range(first, stop):
+                state = np.int64(question.order[position] if len(question.order) else np.uint32(position))
+                _back_up_state(layer, policy, question, scratch, later, now, state, np.int64(choices[state]))
+        finish_ticket(tickets)

@@ -83,7 +83,9 @@ class Certificate:
     def q_values(self) -> np.ndarray:
         """(rows, players) the value of playing each row at `step` and following the policy afterwards."""
         layer = self.game.layer(self.step)
-        return self._unit() * layer.rewards + self.game.discount * (layer.transitions @ self._evaluation.next_values)
+        return self._unit() * layer.rewards + self.game.discount * (
+            layer.transitions @ self._evaluation.next_values
+        )
 
     def occupancy(self, player: int = 0) -> np.ndarray:
         """(states,) expected visits from the initial distribution, discounted as `player` does."""
@@ -112,9 +114,20 @@ class Certificate:
         spaces = self.game.spaces
         compact = np.min_scalar_type(max(spaces.most_actions))
         steps = (self.game.horizon or self.policy.num_steps) - self.step
-        require_memory(steps * int(spaces.action_starts[-1]) * compact.itemsize, "the deviation", "certify from a later step")
+        require_memory(
+            steps * int(spaces.action_starts[-1]) * compact.itemsize,
+            "the deviation",
+            "certify from a later step",
+        )
         recorded: list[np.ndarray] = []
-        evaluate(self.game, self.policy, self.concept == "ce", self.step, self._threads, lambda step: recorded.append(step.astype(compact)))
+        evaluate(
+            self.game,
+            self.policy,
+            self.concept == "ce",
+            self.step,
+            self._threads,
+            lambda step: recorded.append(step.astype(compact)),
+        )
         return tuple(reversed(recorded))
 
     def _unit(self) -> np.ndarray:
@@ -139,16 +152,22 @@ class _Normalized(Certificate):
 def normalizer(game: Game) -> np.ndarray:
     """(players,) what turns discounted sums into averages."""
     if game.discount.max() == 1:
-        raise InvalidInput("normalized values are multiplied by 1 − discount, so they need every discount below 1")
+        raise InvalidInput(
+            "normalized values are multiplied by 1 − discount, so they need every discount below 1"
+        )
     return 1 - game.discount
 
 
 def require_game(game: object) -> None:
     if not isinstance(game, Game):
-        raise InvalidInput(f"expected a Game, not {type(game).__name__}; build one with markovgames.load or a Game.from_ method")
+        raise InvalidInput(
+            f"expected a Game, not {type(game).__name__}; build one with markovgames.load or a Game.from_ method"
+        )
 
 
-def certify(game: Game, policy: Policy, concept: str = "cce", *, step: int = 0, threads: int | None = None) -> Certificate:
+def certify(
+    game: Game, policy: Policy, concept: str = "cce", *, step: int = 0, threads: int | None = None
+) -> Certificate:
     """Evaluate `policy` and solve each player's best-response problem, from `step` on.
 
     For "cce" the deviator sees the state and step. For "ce" it also sees its own recommended action.
@@ -157,10 +176,16 @@ def certify(game: Game, policy: Policy, concept: str = "cce", *, step: int = 0, 
     require_choice("concept", concept, CONCEPTS)
     require_game(game)
     if not isinstance(policy, Policy):
-        raise InvalidPolicy(f"expected a Markov Policy, such as solution.policy or Policy.product(...), not {type(policy).__name__}")
-    policy.require_fit(game)
+        raise InvalidPolicy(
+            f"expected a Markov Policy, such as solution.policy or Policy.product(...), not {type(policy).__name__}"
+        )
+    policy.spaces.require_same(game.spaces)
     step, threads = game.check_step(step), count_threads(threads)
     if concept == "nash" and policy.is_correlated:
-        raise InvalidPolicy('a Nash gap needs independent play, and this policy is correlated; certify it as "cce" or "ce"')
+        raise InvalidPolicy(
+            'a Nash gap needs independent play, and this policy is correlated; certify it as "cce" or "ce"'
+        )
     require_memory(56 * game.num_states * game.num_players, "the certificate", "use a smaller game")
-    return Certificate(game, policy, concept, step, evaluate(game, policy, concept == "ce", step, threads), threads)
+    return Certificate(
+        game, policy, concept, step, evaluate(game, policy, concept == "ce", step, threads), threads
+    )

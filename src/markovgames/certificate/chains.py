@@ -12,14 +12,20 @@ _LARGEST_DENSE = 200
 _KRYLOV_STEPS = 40
 
 
-def row_weights(spaces: Spaces, starts: np.ndarray, joints: np.ndarray, probabilities: np.ndarray) -> sparse.csr_array:
+def row_weights(
+    spaces: Spaces, starts: np.ndarray, joints: np.ndarray, probabilities: np.ndarray
+) -> sparse.csr_array:
     """(states, rows) the chance of playing each row. Times the transitions, it is the chain."""
     rows = joints + np.repeat(spaces.row_starts[:-1], np.diff(starts))
-    return sparse.csr_array((probabilities, rows.astype(np.int32), starts.astype(np.int32)), (spaces.num_states, spaces.num_rows))
+    return sparse.csr_array(
+        (probabilities, rows.astype(np.int32), starts.astype(np.int32)), (spaces.num_states, spaces.num_rows)
+    )
 
 
 @kernel
-def _gauss_seidel(starts: np.ndarray, successors: np.ndarray, weights: np.ndarray, source: np.ndarray, sums: np.ndarray) -> None:
+def _gauss_seidel(
+    starts: np.ndarray, successors: np.ndarray, weights: np.ndarray, source: np.ndarray, sums: np.ndarray
+) -> None:
     for state in range(len(sums)):
         total, staying = source[state], 0.0
         for entry in range(starts[state], starts[state + 1]):
@@ -30,7 +36,9 @@ def _gauss_seidel(starts: np.ndarray, successors: np.ndarray, weights: np.ndarra
         sums[state] = total / (1 - staying)
 
 
-def discounted_sums(chain: sparse.csr_array, discount: float, source: np.ndarray, guess: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
+def discounted_sums(
+    chain: sparse.csr_array, discount: float, source: np.ndarray, guess: np.ndarray, tolerance: float = 0.0
+) -> np.ndarray:
     """Solve x = source + discount · chain · x, until the residual is within `tolerance` or mere rounding.
 
     Large chains use BiCGSTAB, preconditioned by a Gauss–Seidel sweep with successors first. That sweep alone solves
@@ -45,7 +53,9 @@ def discounted_sums(chain: sparse.csr_array, discount: float, source: np.ndarray
     rank = np.empty(size, np.int32)
     rank[order] = np.arange(size)
     chain = chain[order]
-    chain = sparse.csr_array((discount * chain.data, rank[chain.indices], chain.indptr.astype(np.int32)), chain.shape)
+    chain = sparse.csr_array(
+        (discount * chain.data, rank[chain.indices], chain.indptr.astype(np.int32)), chain.shape
+    )
     arrays = frozen(chain.indptr.view(np.uint32)), frozen(chain.indices.view(np.uint32)), chain.data
 
     def swept(source: np.ndarray, sums: np.ndarray) -> np.ndarray:
@@ -66,7 +76,13 @@ def discounted_sums(chain: sparse.csr_array, discount: float, source: np.ndarray
             return sums[rank]
         previous = error
         with np.errstate(all="ignore"):
-            step, _ = bicgstab(system, residual / error, rtol=max(1e-10, wanted / error / 4), maxiter=sweeps, M=preconditioner)
+            step, _ = bicgstab(
+                system,
+                residual / error,
+                rtol=max(1e-10, wanted / error / 4),
+                maxiter=sweeps,
+                M=preconditioner,
+            )
             trial = swept(source, sums + error * step)
             improved = abs(source - system @ trial).max() < error / 2
         if improved:

@@ -1,19 +1,23 @@
 """Values and best-response values of a policy, over a finite horizon or for ever."""
 
+import sys
+from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.certificate.backup import Question, back_up, new_scratch
+from markovgames.certificate.backup import Question, Scratch, back_up, new_scratch
 from markovgames.model.game import Game
+from markovgames.model.layer import LayerArrays
 from markovgames.model.policy import Policy
 from markovgames.model.runs import frozen, ranges
 from markovgames.model.scales import annuity
 from markovgames.model.spaces import Spaces
-from markovgames.model.supports import Supports
+from markovgames.model.supports import SupportArrays, Supports
 from markovgames.runtime.progress import report_progress
 from markovgames.runtime.threads import Sweeper
+from markovgames.runtime.tickets import Tickets
 
 _OWN_ORDER = frozen(np.empty(0, np.uint32))
 _NO_RESPONSES, _NO_STARTS = np.empty(0, np.int32), frozen(np.empty(0, np.int64))
@@ -45,11 +49,26 @@ def deviate(spaces: Spaces, entries: Entries, player: int, responses: np.ndarray
     return starts, joints + (played - own) * strides, probabilities
 
 
-def evaluate(game: Game, policy: Policy, swaps: bool, step: int, threads: int, record: Callable[[np.ndarray], None] | None = None) -> Evaluation:
+def evaluate(
+    game: Game,
+    policy: Policy,
+    swaps: bool,
+    step: int,
+    threads: int,
+    record: Callable[[np.ndarray], None] | None = None,
+) -> Evaluation:
     """Work back to `step`. `record` gets the best responses of each step, from the last to `step`."""
     spaces, players, scales = game.spaces, game.num_players, game.scales
-    estimates = np.zeros((2, game.num_states, 2 * players))
-    question = Question(swaps, game.discount, scales.centre, _OWN_ORDER, _NO_RESPONSES, _NO_STARTS)
+    estimates = np.zeros((2, 2, game.num_states, players))
+    question = Question(
+        swaps,
+        game.discount,
+        scales.centre,
+        _OWN_ORDER,
+        _NO_RESPONSES,
+        _NO_STARTS,
+        np.array([-1 if game.horizon else sys.maxsize]),
+    )
     end, error = game.horizon, np.zeros(players)
     if end is None:
         end = max(step, policy.num_steps - 1)
@@ -59,8 +78,10 @@ def evaluate(game: Game, policy: Policy, swaps: bool, step: int, threads: int, r
         if record:
             record(responses)
     if record:
-        question = question._replace(responses=obedient_responses(spaces), response_starts=spaces.action_starts)
-    scratches = [new_scratch(spaces)]
+        question = question._replace(
+            responses=obedient_responses(spaces), response_starts=spaces.action_starts
+        )
+    scratches: dict[int, Scratch] = defaultdict(lambda: new_scratch(spaces))
     stepwise = record or game.is_time_varying
     with Sweeper(spaces.row_starts, _worst_seconds(game), threads) as sweeper:
         while end > step:
@@ -68,8 +89,7 @@ def evaluate(game: Game, policy: Policy, swaps: bool, step: int, threads: int, r
             if not isinstance(policy.play, Supports):  # mixtures are expanded one step at a time
                 steps = min(steps, max(1, end - policy.num_steps + 1))
             arrays = game.layer(end - 1).arrays, policy.play.supports(end - 1), question
-            scratches.extend(new_scratch(spaces) for _ in range(len(scratches), threads if steps == 1 else 1))
-            sweeper.run(_task(arrays, scratches, estimates, end - 1, steps), steps)
+            sweeper.run(_task(arrays, scratches, estimates, end - 1), steps)
             end -= steps
             if record:
                 record(question.responses)
@@ -77,18 +97,25 @@ def evaluate(game: Game, policy: Policy, swaps: bool, step: int, threads: int, r
             report_progress("certifying", total - (end - step), total)
 
     remaining = game.horizon - step if game.horizon else np.inf
-    now, later = estimates[step % 2], estimates[(step + 1) % 2]
+    (values, best), (next_values, _) = estimates[step % 2], estimates[(step + 1) % 2]
     shift = scales.centre * annuity(game.discount, remaining) if scales.centre.any() else scales.centre
-    next_shift = np.divide(shift - scales.centre, game.discount, out=np.zeros(players), where=game.discount > 0)
-    return Evaluation(now[:, :players] + shift, now[:, players:] - now[:, :players], later[:, :players] + next_shift, error)
+    next_shift = np.divide(
+        shift - scales.centre, game.discount, out=np.zeros(players), where=game.discount > 0
+    )
+    return Evaluation(values + shift, best - values, next_values + next_shift, error)
 
 
 def _worst_seconds(game: Game) -> float:
-    return 5e-9 * game.num_players * (game.num_rows + max(layer.transitions.nnz for layer in game.layers))
+    return 3e-9 * game.num_players * game.largest_layer
 
 
-def _task(arrays: tuple, scratches: list, estimates: np.ndarray, last_step: int, steps: int) -> Callable[[int, int, int], None]:
-    return lambda worker, first, stop: back_up(*arrays, scratches[worker], estimates, last_step, steps, first, stop)
+def _task(
+    arrays: tuple[LayerArrays, SupportArrays, Question],
+    scratches: dict[int, Scratch],
+    estimates: np.ndarray,
+    last_step: int,
+) -> Callable[[int, Tickets], None]:
+    return lambda worker, tickets: back_up(*arrays, scratches[worker], estimates, last_step, tickets)
 
 
 def _evaluate_tail(game: Game, policy: Policy, swaps: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -101,15 +128,27 @@ def _evaluate_tail(game: Game, policy: Policy, swaps: bool) -> tuple[np.ndarray,
 
     spaces, players, layer, scales = game.spaces, game.num_players, game.layers[0], game.scales
     last = policy.num_steps - 1
-    question = Question(swaps, game.discount, scales.centre, game.backward_order, obedient_responses(spaces), spaces.action_starts)
-    estimates = np.zeros((1, game.num_states, 2 * players))
+    question = Question(
+        swaps,
+        game.discount,
+        scales.centre,
+        game.backward_order,
+        obedient_responses(spaces),
+        spaces.action_starts,
+        np.array([sys.maxsize]),
+    )
+    estimates = np.zeros((1, 2, game.num_states, players))
     current = estimates[0]
-    sweep = _task((layer.arrays, policy.play.supports(last), question), [new_scratch(spaces)], estimates, last, 1)
+    sweep = _task(
+        (layer.arrays, policy.play.supports(last), question), {0: new_scratch(spaces)}, estimates, last
+    )
 
-    def solve(entries: Entries, column: int, tolerance: float) -> None:
-        weights, player = row_weights(spaces, *entries), column % players
+    def solve(entries: Entries, player: int, sums: np.ndarray, tolerance: float) -> None:
+        weights = row_weights(spaces, *entries)
         rewards = weights @ (layer.rewards[:, player] - scales.centre[player])
-        current[:, column] = discounted_sums(weights @ layer.transitions, game.discount[player], rewards, current[:, column], tolerance)
+        sums[:, player] = discounted_sums(
+            weights @ layer.transitions, game.discount[player], rewards, sums[:, player], tolerance
+        )
 
     with Sweeper(spaces.row_starts, _worst_seconds(game), 1) as sweeper:
         if game.is_acyclic:
@@ -117,14 +156,14 @@ def _evaluate_tail(game: Game, policy: Policy, swaps: bool) -> tuple[np.ndarray,
             return current, np.zeros(players), question.responses
         entries = policy.entries(last)
         for player in range(players):
-            solve(entries, player, 0.0)
-        current[:, players:] = current[:, :players]
+            solve(entries, player, current[0], 0.0)
+        current[1] = current[0]
         floor, previous, rounds = np.full(players, 2.0**-49), np.full(players, np.inf), 0
         while True:
             before = current.copy()
             sweeper.run(sweep)
-            change = abs(current - before).max(axis=0).reshape(2, players)
-            size = np.maximum(abs(current).max(axis=0).reshape(2, players).max(axis=0), scales.high - scales.low)
+            change = abs(current - before).max(axis=1)
+            size = np.maximum(abs(current).max(axis=(0, 1)), scales.high - scales.low)
             # Close to the floor, a change that no longer halves is rounding.
             floor[(change[1] > previous / 2) & (change[1] < 1e3 * floor * size)] *= 4
             unsettled = np.flatnonzero(change[1] > floor * size)
@@ -132,6 +171,6 @@ def _evaluate_tail(game: Game, policy: Policy, swaps: bool) -> tuple[np.ndarray,
                 return current, change.sum(axis=0) * scales.contraction * scales.duration, question.responses
             for player in unsettled:
                 slack = 1e-3 * change[1, player] / scales.duration[player]
-                solve(deviate(spaces, entries, player, question.responses), players + player, slack)
+                solve(deviate(spaces, entries, player, question.responses), player, current[1], slack)
             previous, rounds = change[1], rounds + 1
             report_progress("finding best responses", rounds)

@@ -20,7 +20,14 @@ _ROWS_PER_CALL = 1 << 16
 
 
 @kernel
-def _look_up(vectors: np.ndarray, wanted: np.ndarray, known: np.ndarray, count: int, slots: np.ndarray, numbers: np.ndarray) -> int:
+def _look_up(
+    vectors: np.ndarray,
+    wanted: np.ndarray,
+    known: np.ndarray,
+    count: int,
+    slots: np.ndarray,
+    numbers: np.ndarray,
+) -> int:
     """Number each wanted vector, appending new ones to the `count` in `known`. `slots` is an open hash table."""
     mask = np.uint64(len(slots) - 1)
     for index in range(len(vectors)):
@@ -63,7 +70,10 @@ class _StateNumbers:
     def number(self, vectors: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         if self.count + len(vectors) > len(self._known):
             old, capacity = self.vectors, 1 << (self.count + len(vectors)).bit_length()
-            self._known, self._slots = np.empty((capacity, old.shape[1]), np.int64), np.full(2 * capacity, -1, np.int32)
+            self._known, self._slots = (
+                np.empty((capacity, old.shape[1]), np.int64),
+                np.full(2 * capacity, -1, np.int32),
+            )
             self.count = 0
             self.number(old, np.ones(len(old), bool))
         numbers = np.empty(len(vectors), np.int32)
@@ -87,19 +97,25 @@ def explore_in_batches(
     state_shape = first.shape[1:]
     numbers = _StateNumbers(first[0].size)
     numbers.number(first.reshape(len(first), -1), np.ones(len(first), bool))
-    fixed = [] if callable(actions) else [range(menu) if np.ndim(menu) == 0 else tuple(menu) for menu in actions]
+    fixed = (
+        [] if callable(actions) else [range(menu) if np.ndim(menu) == 0 else tuple(menu) for menu in actions]
+    )
     blocks = []
     done = rows = entries = 0
     most_states = 1
     while done < numbers.count:
         states = numbers.vectors[done : done + most_states].reshape(-1, *state_shape).copy()
-        block = _block_spaces(actions(states.copy()) if callable(actions) else [len(menu) for menu in fixed], len(states))
+        block = _block_spaces(
+            actions(states.copy()) if callable(actions) else [len(menu) for menu in fixed], len(states)
+        )
         rows += block.num_rows
         require_table(rows, block.num_players, max(rows, entries), copies=1)
         sizes = np.diff(block.row_starts)
         owners = np.repeat(np.arange(len(states)), sizes)
         joint_actions = block.split_joints(owners, ranges(np.zeros_like(sizes), sizes))
-        rewards, successors, probabilities = _read_step(step(states[owners], joint_actions), block, state_shape)
+        rewards, successors, probabilities = _read_step(
+            step(states[owners], joint_actions), block, state_shape
+        )
         possible = probabilities != 0
         numbered = numbers.number(successors, possible.ravel())[possible.ravel()]
         if numbers.count > max_states:
@@ -112,12 +128,16 @@ def explore_in_batches(
     if len({block[0].shape[1] for block in blocks}) > 1:
         raise InvalidGame("actions must give the same number of players for all states")
     # Popping frees each kind of array before the next is joined.
-    counts, rewards, probabilities, numbered, sizes = (np.concatenate([block.pop(0) for block in blocks]) for _ in range(5))
+    counts, rewards, probabilities, numbered, sizes = (
+        np.concatenate([block.pop(0) for block in blocks]) for _ in range(5)
+    )
     labels = zip(*numbers.vectors.T.tolist(), strict=True) if state_shape else numbers.vectors[:, 0].tolist()
     spaces = Spaces(counts, states=labels, players=players, action_labels=fixed or None)
     require_table(rows, spaces.num_players, entries, copies=0)
     transitions = sparse.csr_array((probabilities, numbered, starts_of(sizes).astype(np.int32)), (rows, done))
-    return make_layer(spaces, rewards, transitions, terminating=terminating, may_end=sizes == 0, noise=noise, copy=False)
+    return make_layer(
+        spaces, rewards, transitions, terminating=terminating, may_end=sizes == 0, noise=noise, copy=False
+    )
 
 
 def _as_integers(values: Any, name: str) -> np.ndarray:
@@ -133,15 +153,21 @@ def _as_integers(values: Any, name: str) -> np.ndarray:
 def _block_spaces(counts: Any, states: int) -> Spaces:
     counts = _as_integers(counts, "the action counts")
     if counts.ndim not in (1, 2) or (counts.ndim == 2 and len(counts) != states) or counts.min(initial=1) < 1:
-        raise InvalidGame(f"actions must give counts of at least 1, shaped (states, players) = ({states}, ...), not {counts!r}")
+        raise InvalidGame(
+            f"actions must give counts of at least 1, shaped (states, players) = ({states}, ...), not {counts!r}"
+        )
     return Spaces(np.broadcast_to(counts, (states, counts.shape[-1])))
 
 
-def _read_step(result: Any, block: Spaces, state_shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _read_step(
+    result: Any, block: Spaces, state_shape: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rewards (rows, players), successors (rows × k, width) and probabilities (rows, k)."""
     rows, players = block.num_rows, block.num_players
     if not isinstance(result, tuple) or len(result) not in (2, 3):
-        raise InvalidGame("a batched step must return (rewards, next states) or (rewards, next states, probabilities)")
+        raise InvalidGame(
+            "a batched step must return (rewards, next states) or (rewards, next states, probabilities)"
+        )
     rewards = as_numbers(result[0], "the rewards", InvalidGame)
     successors = _as_integers(result[1], "the next states")
     if len(result) == 2:
@@ -149,11 +175,15 @@ def _read_step(result: Any, block: Spaces, state_shape: tuple[int, ...]) -> tupl
     else:
         probabilities = as_numbers(result[2], "the probabilities", InvalidGame, copy=False)
         if probabilities.ndim == 0 or probabilities.shape[:-1] not in ((), (rows,)):
-            raise InvalidGame(f"step's probabilities must have shape (k,) or ({rows}, k), not {probabilities.shape}")
+            raise InvalidGame(
+                f"step's probabilities must have shape (k,) or ({rows}, k), not {probabilities.shape}"
+            )
         probabilities = np.broadcast_to(probabilities, (rows, probabilities.shape[-1]))
         expected = (*probabilities.shape, *state_shape)
     if successors.shape != expected:
         raise InvalidGame(f"step's next states must have shape {expected}, not {successors.shape}")
     if rewards.shape != (rows, players) and (players, rewards.shape) != (1, (rows,)):
-        raise InvalidGame(f"step's rewards must have shape (rows, players) = {(rows, players)}, not {rewards.shape}")
+        raise InvalidGame(
+            f"step's rewards must have shape (rows, players) = {(rows, players)}, not {rewards.shape}"
+        )
     return rewards.reshape(rows, players), successors.reshape(probabilities.size, -1), probabilities

@@ -51,7 +51,9 @@ class _Table:
     def __init__(self, starts: Iterable[Hashable], max_states: int) -> None:
         self.max_states = max_states
         self.states = list(starts)
-        self.numbers: dict[Hashable, int] = {None: -1} | {state: number for number, state in enumerate(self.states)}
+        self.numbers: dict[Hashable, int] = {None: -1} | {
+            state: number for number, state in enumerate(self.states)
+        }
         self.sizes, self.successors, self.probabilities = array("q"), array("i"), array("d")
         self.rewards, self.shares = array("d"), array("q")  # how many outcomes share each vector of rewards
         self.has_outcomes = False
@@ -90,9 +92,13 @@ class _Table:
         if self.has_outcomes and noise is not None:
             raise InvalidGame("rewards are either given for each Outcome or drawn from noise, not both")
         if self.has_outcomes:
-            return layer_from_outcomes(spaces, rows, successors, probabilities, np.repeat(rewards, self.shares, axis=0), terminating)
+            return layer_from_outcomes(
+                spaces, rows, successors, probabilities, np.repeat(rewards, self.shares, axis=0), terminating
+            )
         # Going through outcomes checks each row's sum with its stated chance of ending counted in.
-        moves = layer_from_outcomes(spaces, rows, successors, probabilities, np.zeros((len(rows), spaces.num_players)), terminating)
+        moves = layer_from_outcomes(
+            spaces, rows, successors, probabilities, np.zeros((len(rows), spaces.num_players)), terminating
+        )
         return make_layer(spaces, rewards, sparse.csr_array(moves.transitions), terminating=True, noise=noise)
 
 
@@ -117,7 +123,9 @@ def explore(
         menus = _read_menus(actions(state) if callable(actions) else actions, state)
         menus_by_state.append(known_menus.setdefault(menus, menus))
         if len(menus) != len(menus_by_state[0]):
-            raise InvalidGame(f"state {state!r} has actions for {len(menus)} players, and the first state for {len(menus_by_state[0])}")
+            raise InvalidGame(
+                f"state {state!r} has actions for {len(menus)} players, and the first state for {len(menus_by_state[0])}"
+            )
         rows += prod(map(len, menus))
         if rows > next_check:
             require_table(rows, len(menus), max(rows, len(table.successors)), copies=4)
@@ -134,7 +142,9 @@ def explore(
                 ) from None
     labels = ActionLabels.collect(menus_by_state, len(menus_by_state[0]))
     counts = np.array([len(menu) for menu in labels.menus])[labels.menu_of]
-    return table.layer(Spaces(counts, states=table.states, players=players, action_labels=labels), terminating, noise)
+    return table.layer(
+        Spaces(counts, states=table.states, players=players, action_labels=labels), terminating, noise
+    )
 
 
 def _read_menus(given: Any, state: Hashable) -> tuple[Sequence[Hashable], ...]:
@@ -144,7 +154,11 @@ def _read_menus(given: Any, state: Hashable) -> tuple[Sequence[Hashable], ...]:
         menus = tuple(range(int(menu)) if isinstance(menu, Integral) else tuple(menu) for menu in given)
         hash(menus)
     except TypeError:
-        raise InvalidGame(f"state {state!r}: actions must give a list of labels or a count for each player, not {given!r}") from None
+        raise InvalidGame(
+            f"state {state!r}: actions must give a list of labels or a count for each player, not {given!r}"
+        ) from None
     if not menus or not all(menus):
-        raise InvalidGame(f"state {state!r}: every player needs an action (an idle player has one), but got {given!r}")
+        raise InvalidGame(
+            f"state {state!r}: every player needs an action (an idle player has one), but got {given!r}"
+        )
     return menus

@@ -23,10 +23,10 @@ class Faults:
         self._error = error
         self._found: list[str] = []
 
-    def add(self, places: np.ndarray | Sequence[Any], describe: Callable[[Any], str], total: int | None = None) -> None:
-        """Record the first few of `places`, and count the rest (of `total`, if not all are given)."""
+    def add(self, places: np.ndarray | Sequence[Any], describe: Callable[[Any], str]) -> None:
+        """Record the first few of `places`, and count the rest."""
         self._found.extend(describe(place) for place in places[:_SHOWN])
-        if (more := (total or len(places)) - min(len(places), _SHOWN)) > 0:
+        if (more := len(places) - _SHOWN) > 0:
             self._found.append(f"and {more:,} more like that")
 
     def add_where(self, mask: np.ndarray, describe: Callable[[Any], str]) -> None:
@@ -34,9 +34,12 @@ class Faults:
         if mask.any():
             self.add(np.flatnonzero(mask), describe)
 
+    def error(self) -> InvalidInput:
+        return self._error(*self._found)
+
     def raise_any(self) -> None:
         if self._found:
-            raise self._error(*self._found)
+            raise self.error()
 
 
 def as_numbers(values: Any, name: str, error: type[InvalidInput], copy: bool = True) -> np.ndarray:
@@ -57,7 +60,9 @@ def as_whole_number(value: Any, name: str, least: int, error: type[InvalidInput]
     return int(value)
 
 
-def normalise_runs(probabilities: np.ndarray, starts: np.ndarray, describe: Callable[[int], str], error: type[InvalidInput]) -> np.ndarray:
+def normalise_runs(
+    probabilities: np.ndarray, starts: np.ndarray, describe: Callable[[int], str], error: type[InvalidInput]
+) -> np.ndarray:
     """Check that each run `probabilities[starts[k]:starts[k + 1]]` is a distribution, and rescale it in place."""
     faults = Faults(error)
     sizes = np.diff(starts)
@@ -71,7 +76,10 @@ def normalise_runs(probabilities: np.ndarray, starts: np.ndarray, describe: Call
     np.maximum(probabilities, 0, out=probabilities)
     sums = np.add.reduceat(probabilities, starts[:-1])
     excess = abs(sums - 1)
-    faults.add_where(excess > SUM_TOLERANCE, lambda run: f"{describe(run)}: the probabilities sum to {sums[run]:.9g}, not 1")
+    faults.add_where(
+        excess > SUM_TOLERANCE,
+        lambda run: f"{describe(run)}: the probabilities sum to {sums[run]:.9g}, not 1",
+    )
     faults.raise_any()
     if excess.max() > ROUNDING:
         probabilities /= np.repeat(np.where(excess > ROUNDING, sums, 1.0), sizes)

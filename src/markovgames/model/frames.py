@@ -16,7 +16,9 @@ def joint_frame(play: Supports | Mixtures) -> pd.DataFrame:
         rows = play.num_steps * spaces.joint_counts.sum()
     else:
         rows = np.diff(play.arrays.starts)[play.arrays.choices].sum()
-    require_memory(rows * (64 + 24 * spaces.num_players), f"a table of {rows:,.0f} joint actions", "use marginal_frame()")
+    require_memory(
+        rows * (64 + 24 * spaces.num_players), f"a table of {rows:,.0f} joint actions", "use marginal_frame()"
+    )
     if isinstance(play, Mixtures):
         play = Supports.from_steps(spaces, [play.supports(step)[1:] for step in range(play.num_steps)])
     starts, joints, probabilities = list_entries(play.arrays, play.arrays.choices)

@@ -44,12 +44,16 @@ class Game:
     horizon: int | None
     initial: np.ndarray  # (states,)
 
-    def __init__(self, layers: Sequence[Layer], discount: Any = 1.0, horizon: int | None = None, initial: Any = None) -> None:
+    def __init__(
+        self, layers: Sequence[Layer], discount: Any = 1.0, horizon: int | None = None, initial: Any = None
+    ) -> None:
         spaces = layers[0].spaces
         if horizon is not None:
             horizon = as_whole_number(horizon, "horizon", 1, InvalidGame)
         if len(layers) > 1 and horizon != len(layers):
-            raise InvalidGame(f"a time-varying game's horizon is its number of steps, {len(layers)}, not {horizon}")
+            raise InvalidGame(
+                f"a time-varying game's horizon is its number of steps, {len(layers)}, not {horizon}"
+            )
         vars(self).update(
             layers=tuple(layers),
             discount=_check_discount(discount, spaces),
@@ -74,7 +78,9 @@ class Game:
         **labels: Any,
     ) -> Game:
         """From `actions` (states, players), `rewards` (rows, players) and sparse or dense `transitions` (rows, states)."""
-        layer = make_layer(Spaces(actions, **labels), rewards, transitions, terminating=terminating, noise=noise)
+        layer = make_layer(
+            Spaces(actions, **labels), rewards, transitions, terminating=terminating, noise=noise
+        )
         return cls([layer], discount, horizon, initial)
 
     @classmethod
@@ -102,11 +108,15 @@ class Game:
         Row `rows[k]` leads with `probabilities[k]` to state `successors[k]`, or to the end if that is -1, and
         then pays `rewards[k]`.
         """
-        layer = layer_from_outcomes(Spaces(actions, **labels), rows, successors, probabilities, rewards, terminating)
+        layer = layer_from_outcomes(
+            Spaces(actions, **labels), rows, successors, probabilities, rewards, terminating
+        )
         return cls([layer], discount, horizon, initial)
 
     @classmethod
-    def from_steps(cls, games: Iterable[Game], *, discount: Any = None, horizon: int | None = None, initial: Any = None) -> Game:
+    def from_steps(
+        cls, games: Iterable[Game], *, discount: Any = None, horizon: int | None = None, initial: Any = None
+    ) -> Game:
         """A time-varying game whose step h has the rewards and transitions of `games[h]`.
 
         `discount` and `initial` default to the first game's. The games' own horizons play no part.
@@ -123,9 +133,16 @@ class Game:
                 raise InvalidGame(f"steps 0 and {step} have different discounts; pass one as discount=")
         first = games[0]
         if horizon not in (None, len(games)):
-            raise InvalidGame(f"a time-varying game's horizon is its number of steps, {len(games)}, not {horizon}")
+            raise InvalidGame(
+                f"a time-varying game's horizon is its number of steps, {len(games)}, not {horizon}"
+            )
         layers = [replace(game.layers[0], spaces=first.spaces) for game in games]
-        return cls(layers, first.discount if discount is None else discount, len(games), first.initial if initial is None else initial)
+        return cls(
+            layers,
+            first.discount if discount is None else discount,
+            len(games),
+            first.initial if initial is None else initial,
+        )
 
     @classmethod
     def from_function(
@@ -158,7 +175,15 @@ class Game:
             from markovgames.model.batched import explore_in_batches as search
         starts = start_distribution(start)
         max_states = as_whole_number(max_states, "max_states", 1)
-        layer = search(starts, actions, step, players=players, terminating=terminating, noise=noise, max_states=max_states)
+        layer = search(
+            starts,
+            actions,
+            step,
+            players=players,
+            terminating=terminating,
+            noise=noise,
+            max_states=max_states,
+        )
         initial = np.zeros(layer.spaces.num_states)
         initial[: len(starts)] = as_numbers(list(starts.values()), "the start probabilities", InvalidGame)
         return cls([layer], discount, horizon, initial)
@@ -173,19 +198,19 @@ class Game:
 
         save_game(self, path)
 
-    @property
+    @cached_property
     def spaces(self) -> Spaces:
         return self.layers[0].spaces
 
-    @property
+    @cached_property
     def num_states(self) -> int:
         return self.spaces.num_states
 
-    @property
+    @cached_property
     def num_players(self) -> int:
         return self.spaces.num_players
 
-    @property
+    @cached_property
     def num_rows(self) -> int:
         return self.spaces.num_rows
 
@@ -212,11 +237,11 @@ class Game:
         """(rows, states) probabilities."""
         return self._only_layer().transitions
 
-    @property
+    @cached_property
     def is_time_varying(self) -> bool:
         return len(self.layers) > 1
 
-    @property
+    @cached_property
     def can_terminate(self) -> bool:
         return any(layer.can_terminate for layer in self.layers)
 
@@ -241,6 +266,11 @@ class Game:
         return sum({id(layer.rewards): layer.nbytes for layer in self.layers}.values())
 
     @cached_property
+    def largest_layer(self) -> int:
+        """The most rows and transition entries in one step, to which the time of a sweep is proportional."""
+        return self.num_rows + max(layer.transitions.nnz for layer in self.layers)
+
+    @cached_property
     def scales(self) -> Scales:
         return measure(self.layers, self.discount, self.horizon)
 
@@ -257,10 +287,14 @@ class Game:
 
     def check_step(self, step: int) -> int:
         if as_whole_number(step, "step", 0) >= (self.horizon or np.inf):
-            raise InvalidInput(f"there is no step {step}: the horizon is {self.horizon}, and steps count from 0")
+            raise InvalidInput(
+                f"there is no step {step}: the horizon is {self.horizon}, and steps count from 0"
+            )
         return int(step)
 
-    def sample(self, state: int, actions: Sequence[int], rng: np.random.Generator, step: int = 0) -> tuple[np.ndarray, int | None]:
+    def sample(
+        self, state: int, actions: Sequence[int], rng: np.random.Generator, step: int = 0
+    ) -> tuple[np.ndarray, int | None]:
         """Play one joint action: the rewards drawn, and the next state, or None if the game ends."""
         rewards, successors = self.layer(step).draw(np.array([self.spaces.row(state, actions)]), rng)
         return rewards[0], int(successors[0]) if successors[0] >= 0 else None
@@ -288,11 +322,16 @@ class Game:
 def _check_discount(discount: Any, spaces: Spaces) -> np.ndarray:
     given = as_numbers(discount, "discount", InvalidGame)
     if given.shape not in ((), (1,), (spaces.num_players,)):
-        raise InvalidGame(f"discount must be one number or {spaces.num_players}, one for each player, not shape {given.shape}")
+        raise InvalidGame(
+            f"discount must be one number or {spaces.num_players}, one for each player, not shape {given.shape}"
+        )
     each = np.full(spaces.num_players, given)
     faults = Faults(InvalidGame)
     owner = (lambda player: f" of {spaces.describe_player(player)}") if given.size > 1 else lambda _: ""
-    faults.add_where(~((given >= 0) & (given <= 1)), lambda player: f"the discount{owner(player)} must be in [0, 1], not {each[player]:g}")
+    faults.add_where(
+        ~((given >= 0) & (given <= 1)),
+        lambda player: f"the discount{owner(player)} must be in [0, 1], not {each[player]:g}",
+    )
     faults.raise_any()
     return frozen(each)
 
@@ -302,8 +341,13 @@ def _check_initial(initial: Any, spaces: Spaces) -> np.ndarray:
         return frozen(np.full(spaces.num_states, 1 / spaces.num_states))
     given = as_numbers(initial, "initial", InvalidGame)
     if given.shape != (spaces.num_states,):
-        raise InvalidGame(f"initial must be a probability for each of the {spaces.num_states:,} states, not shape {given.shape}")
+        raise InvalidGame(
+            f"initial must be a probability for each of the {spaces.num_states:,} states, not shape {given.shape}"
+        )
     faults = Faults(InvalidGame)
-    faults.add_where(~(given >= -1e-12), lambda state: f"initial: the probability of {spaces.describe_state(state)} is {given[state]:g}")
+    faults.add_where(
+        ~(given >= -1e-12),
+        lambda state: f"initial: the probability of {spaces.describe_state(state)} is {given[state]:g}",
+    )
     faults.raise_any()
     return frozen(normalise_runs(given, np.array([0, len(given)]), lambda _: "initial", InvalidGame))

@@ -8,7 +8,9 @@ from markovgames.runtime.compilation import kernel
 
 
 @kernel
-def _search(starts: np.ndarray, successors: np.ndarray, cursors: np.ndarray, stack: np.ndarray, order: np.ndarray) -> None:
+def _search(
+    starts: np.ndarray, successors: np.ndarray, cursors: np.ndarray, stack: np.ndarray, order: np.ndarray
+) -> None:
     """Depth-first search without recursion. `cursors` starts at -1, and holds each state's next edge."""
     finished = 0
     for root in range(len(order) - 1, -1, -1):

@@ -61,7 +61,9 @@ class Layer:
             rewards[:] = 0
             rewards[listed] = noise.rewards[entries[listed]]
         elif isinstance(noise, Bernoulli):
-            rewards = np.where(rng.uniform(noise.low, noise.high, rewards.shape) < rewards, noise.high, noise.low)
+            rewards = np.where(
+                rng.uniform(noise.low, noise.high, rewards.shape) < rewards, noise.high, noise.low
+            )
         elif isinstance(noise, Gaussian):
             rewards = rng.normal(rewards, np.broadcast_to(noise.std, self.rewards.shape)[rows])
         return rewards, successors
@@ -69,7 +71,10 @@ class Layer:
 
 def require_table(rows: float, players: int, entries: float, copies: float = 1) -> None:
     """Refuse a table that is past the limits, or `copies` of which do not fit in memory."""
-    what, advice = f"a game of {rows:,.0f} rows and {entries:,.0f} transitions", "use fewer states, actions or successors"
+    what, advice = (
+        f"a game of {rows:,.0f} rows and {entries:,.0f} transitions",
+        "use fewer states, actions or successors",
+    )
     if max(rows, entries) > MOST_ROWS:
         raise TooLarge(f"{what} is past the limit of {MOST_ROWS:,} of each; {advice}")
     require_memory(copies * (rows * (8 * players + 4) + 12 * entries) + 24 * rows, what, advice)
@@ -95,14 +100,18 @@ def make_layer(
     if not sparse.issparse(transitions):
         transitions = as_numbers(transitions, "transitions", InvalidGame, copy=False)
     if transitions.shape != (rows, spaces.num_states):
-        raise InvalidGame(f"transitions must have shape (rows, states) = {(rows, spaces.num_states)}, not {transitions.shape}")
+        raise InvalidGame(
+            f"transitions must have shape (rows, states) = {(rows, spaces.num_states)}, not {transitions.shape}"
+        )
     entries = transitions.nnz if sparse.issparse(transitions) else np.count_nonzero(transitions)
     require_table(rows, spaces.num_players, entries, copies=copy)
     rewards = as_numbers(rewards, "rewards", InvalidGame, copy)
     if rewards.shape == (rows,) and spaces.num_players == 1:
         rewards = rewards[:, None]
     if rewards.shape != (rows, spaces.num_players):
-        raise InvalidGame(f"rewards must have shape (rows, players) = {(rows, spaces.num_players)}, not {rewards.shape}")
+        raise InvalidGame(
+            f"rewards must have shape (rows, players) = {(rows, spaces.num_players)}, not {rewards.shape}"
+        )
     matrix = _as_csr(transitions, copy)
 
     faults = Faults(InvalidGame)
@@ -115,7 +124,14 @@ def make_layer(
     for array in (matrix.data, matrix.indices, matrix.indptr):
         frozen(array)
     largest = float(sums.max())
-    return Layer(spaces, frozen(rewards), matrix, noise, bool(sums.min() < 1 - ROUNDING), largest if largest < 1 - ROUNDING else 1.0)
+    return Layer(
+        spaces,
+        frozen(rewards),
+        matrix,
+        noise,
+        bool(sums.min() < 1 - ROUNDING),
+        largest if largest < 1 - ROUNDING else 1.0,
+    )
 
 
 def _as_csr(transitions: Any, copy: bool) -> sparse.csr_array:
@@ -123,12 +139,22 @@ def _as_csr(transitions: Any, copy: bool) -> sparse.csr_array:
     try:
         given.check_format(full_check=True)
     except ValueError as cause:
-        raise InvalidGame(f"transitions is a broken sparse matrix, or names an unknown state: {cause}") from None
+        raise InvalidGame(
+            f"transitions is a broken sparse matrix, or names an unknown state: {cause}"
+        ) from None
     indices, starts = (array.astype(np.int32, copy=copy) for array in (given.indices, given.indptr))
-    return sparse.csr_array((as_numbers(given.data, "transitions", InvalidGame, copy), indices, starts), given.shape)
+    return sparse.csr_array(
+        (as_numbers(given.data, "transitions", InvalidGame, copy), indices, starts), given.shape
+    )
 
 
-def _check_entries(spaces: Spaces, rewards: np.ndarray, matrix: sparse.csr_array, describe: Callable[[int], str], faults: Faults) -> None:
+def _check_entries(
+    spaces: Spaces,
+    rewards: np.ndarray,
+    matrix: sparse.csr_array,
+    describe: Callable[[int], str],
+    faults: Faults,
+) -> None:
     def bad_reward(cell: int) -> str:
         row, player = divmod(cell, spaces.num_players)
         return f"{describe(row)}: the reward of {spaces.describe_player(player)} is {rewards[row, player]}"
@@ -144,23 +170,34 @@ def _check_entries(spaces: Spaces, rewards: np.ndarray, matrix: sparse.csr_array
         np.maximum(matrix.data, 0, out=matrix.data)
 
 
-def _check_noise(noise: Noise | None, rewards: np.ndarray, describe: Callable[[int], str], faults: Faults) -> Noise | None:
+def _check_noise(
+    noise: Noise | None, rewards: np.ndarray, describe: Callable[[int], str], faults: Faults
+) -> Noise | None:
     if isinstance(noise, Bernoulli):
         if not -np.inf < noise.low < noise.high < np.inf:
             raise InvalidGame(f"{noise} needs finite low < high")
         outside = ((rewards < noise.low) | (rewards > noise.high)).any(axis=1)
-        faults.add_where(outside, lambda row: f"{describe(row)}: the rewards {rewards[row]} cannot be means of {noise}")
+        faults.add_where(
+            outside, lambda row: f"{describe(row)}: the rewards {rewards[row]} cannot be means of {noise}"
+        )
     elif isinstance(noise, Gaussian):
         std = as_numbers(noise.std, "std", InvalidGame)
-        if std.shape not in ((), rewards.shape[1:], rewards.shape) or not (np.isfinite(std) & (std >= 0)).all():
-            raise InvalidGame("Gaussian's std must be finite and at least 0: one number, one for each player, or (rows, players)")
+        if (
+            std.shape not in ((), rewards.shape[1:], rewards.shape)
+            or not (np.isfinite(std) & (std >= 0)).all()
+        ):
+            raise InvalidGame(
+                "Gaussian's std must be finite and at least 0: one number, one for each player, or (rows, players)"
+            )
         return Gaussian(frozen(std))
     elif not isinstance(noise, Outcomes | None):
         raise InvalidGame(f"noise must be Bernoulli(...), Gaussian(...) or None, not {noise!r}")
     return noise
 
 
-def _rescale_rows(matrix: sparse.csr_array, may_be_short: np.ndarray, describe: Callable[[int], str]) -> np.ndarray:
+def _rescale_rows(
+    matrix: sparse.csr_array, may_be_short: np.ndarray, describe: Callable[[int], str]
+) -> np.ndarray:
     """Make rows sum to 1, apart from those that may be short and are. Returns the sums."""
     sums = matrix @ np.ones(matrix.shape[1])
     rows = np.flatnonzero((sums > 1 + ROUNDING) | ((sums < 1 - ROUNDING) & ~may_be_short))

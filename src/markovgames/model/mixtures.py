@@ -25,7 +25,15 @@ class MixtureArrays(NamedTuple):
 
 
 @kernel
-def _expand(mixtures: MixtureArrays, actions: np.ndarray, first_cell: int, product: np.ndarray, starts: np.ndarray, joints: np.ndarray, probabilities: np.ndarray) -> None:
+def _expand(
+    mixtures: MixtureArrays,
+    actions: np.ndarray,
+    first_cell: int,
+    product: np.ndarray,
+    starts: np.ndarray,
+    joints: np.ndarray,
+    probabilities: np.ndarray,
+) -> None:
     """List the joint actions that one step plays with positive probability."""
     used = starts[0] = 0
     for state in range(len(actions)):
@@ -56,11 +64,15 @@ class Mixtures:
     arrays: MixtureArrays
 
     @classmethod
-    def checked(cls, spaces: Spaces, components: np.ndarray, weights: np.ndarray, strategies: np.ndarray) -> "Mixtures":
+    def checked(
+        cls, spaces: Spaces, components: np.ndarray, weights: np.ndarray, strategies: np.ndarray
+    ) -> "Mixtures":
         """From `components` (steps, states), which counts them, and flat float arrays that the caller gives up."""
         starts, offsets = starts_of(components), starts_of(components * spaces.actions.sum(axis=1))
         if weights.shape != (starts[-1],) or strategies.shape != (offsets[-1],):
-            raise InvalidPolicy(f"expected {starts[-1]:,} weights and {offsets[-1]:,} probabilities, got {weights.size:,} and {strategies.size:,}")
+            raise InvalidPolicy(
+                f"expected {starts[-1]:,} weights and {offsets[-1]:,} probabilities, got {weights.size:,} and {strategies.size:,}"
+            )
 
         def describe_strategy(run: int) -> str:
             component, player = divmod(run, spaces.num_players)
@@ -68,7 +80,12 @@ class Mixtures:
             place = f", component {component - starts[cell]}" if components.flat[cell] > 1 else ""
             return f"{describe_cell(spaces, cell, len(components))}{place}, {spaces.describe_player(player)}"
 
-        normalise_runs(weights, starts, lambda cell: f"{describe_cell(spaces, cell, len(components))}, weights", InvalidPolicy)
+        normalise_runs(
+            weights,
+            starts,
+            lambda cell: f"{describe_cell(spaces, cell, len(components))}, weights",
+            InvalidPolicy,
+        )
         states = np.repeat(np.arange(components.size) % spaces.num_states, components.ravel())
         normalise_runs(strategies, starts_of(spaces.actions[states]), describe_strategy, InvalidPolicy)
         return cls(spaces, MixtureArrays(*map(frozen, (starts, weights, offsets, strategies))))
@@ -87,9 +104,23 @@ class Mixtures:
 
     def _expand_step(self, step: int) -> SupportArrays:
         spaces, rows = self.spaces, self.spaces.num_rows
-        require_memory(12 * rows, f"listing a policy's {rows:,} joint actions", "use its marginals or samples")
-        starts, joints, probabilities = np.empty(spaces.num_states + 1, np.int64), np.empty(rows, np.uint32), np.empty(rows)
-        _expand(self.arrays, spaces.actions, step * spaces.num_states, np.empty(spaces.most_joints), starts, joints, probabilities)
+        require_memory(
+            12 * rows, f"listing a policy's {rows:,} joint actions", "use its marginals or samples"
+        )
+        starts, joints, probabilities = (
+            np.empty(spaces.num_states + 1, np.int64),
+            np.empty(rows, np.uint32),
+            np.empty(rows),
+        )
+        _expand(
+            self.arrays,
+            spaces.actions,
+            step * spaces.num_states,
+            np.empty(spaces.most_joints),
+            starts,
+            joints,
+            probabilities,
+        )
         return listed_arrays(spaces.num_states, starts, joints[: starts[-1]], probabilities[: starts[-1]])
 
     def is_correlated(self) -> bool:
@@ -97,13 +128,17 @@ class Mixtures:
             return False
         if self.spaces.joint_counts.sum() > MOST_ROWS / 16:  # too wide to compare with its marginals' product
             return True
-        return any(Supports(self.spaces, self.supports(step)).is_correlated() for step in range(self.num_steps))
+        return any(
+            Supports(self.spaces, self.supports(step)).is_correlated() for step in range(self.num_steps)
+        )
 
     def components(self, state: int, step: int) -> tuple[np.ndarray, list[np.ndarray]]:
         """The weights (components,), and for each player its strategies (components, actions)."""
         cell = step * self.spaces.num_states + state
         weights = self.arrays.weights[slice(*self.arrays.starts[cell : cell + 2])]
-        strategies = self.arrays.strategies[slice(*self.arrays.offsets[cell : cell + 2])].reshape(len(weights), -1)
+        strategies = self.arrays.strategies[slice(*self.arrays.offsets[cell : cell + 2])].reshape(
+            len(weights), -1
+        )
         edges = [0, *self.spaces.actions[state].cumsum().tolist()]
         return weights, [strategies[:, edges[player] : edges[player + 1]] for player in range(len(edges) - 1)]
 
@@ -125,7 +160,9 @@ class Mixtures:
         states = np.repeat(np.arange(spaces.num_states), np.diff(starts[first : stop + 1]))
         places = spaces.action_starts[:: spaces.num_players]
         widths = np.diff(places)[states]
-        masses = strategies[offsets[first] : offsets[stop]] * np.repeat(weights[starts[first] : starts[stop]], widths)
+        masses = strategies[offsets[first] : offsets[stop]] * np.repeat(
+            weights[starts[first] : starts[stop]], widths
+        )
         return np.bincount(ranges(places[states], widths), masses, places[-1])
 
     def sample(self, state: int, rng: np.random.Generator, step: int) -> tuple[int, ...]:

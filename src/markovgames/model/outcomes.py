@@ -13,18 +13,27 @@ from markovgames.model.runs import frozen, starts_of
 from markovgames.model.spaces import Spaces
 
 
-def layer_from_outcomes(spaces: Spaces, rows: Any, successors: Any, probabilities: Any, rewards: Any, terminating: bool) -> Layer:
+def layer_from_outcomes(
+    spaces: Spaces, rows: Any, successors: Any, probabilities: Any, rewards: Any, terminating: bool
+) -> Layer:
     """Outcome k of row `rows[k]` has `probabilities[k]`, pays `rewards[k]` and leads to `successors[k]`, or -1 to end."""
     rows, successors = np.asarray(rows), np.asarray(successors)
     probabilities = as_numbers(probabilities, "probabilities", InvalidGame)
     rewards = as_numbers(rewards, "rewards", InvalidGame)
     rewards = rewards[:, None] if rewards.ndim == 1 else rewards
-    if not (rows.ndim == 1 and rows.shape == successors.shape == probabilities.shape) or rewards.shape != (len(rows), spaces.num_players):
-        raise InvalidGame("rows, successors and probabilities must have shape (outcomes,), and rewards (outcomes, players)")
+    if not (rows.ndim == 1 and rows.shape == successors.shape == probabilities.shape) or rewards.shape != (
+        len(rows),
+        spaces.num_players,
+    ):
+        raise InvalidGame(
+            "rows, successors and probabilities must have shape (outcomes,), and rewards (outcomes, players)"
+        )
     if rows.dtype.kind not in "iu" or successors.dtype.kind not in "iu":
         raise InvalidGame("rows and successors must be integers")
     faults = Faults(InvalidGame)
-    faults.add_where((rows < 0) | (rows >= spaces.num_rows), lambda k: f"outcome {k}: there is no row {rows[k]}")
+    faults.add_where(
+        (rows < 0) | (rows >= spaces.num_rows), lambda k: f"outcome {k}: there is no row {rows[k]}"
+    )
     faults.raise_any()
     rows = rows.astype(np.int64)
     faults.add_where(
@@ -46,9 +55,20 @@ def layer_from_outcomes(spaces: Spaces, rows: Any, successors: Any, probabilitie
     faults.raise_any()
     probabilities /= np.where(off, sums, 1.0)[rows]
 
-    means = np.stack([np.bincount(rows, probabilities * column, spaces.num_rows) for column in rewards.T], axis=1)
+    means = np.stack(
+        [np.bincount(rows, probabilities * column, spaces.num_rows) for column in rewards.T], axis=1
+    )
     goes_on = successors >= 0
-    transitions = sparse.csr_array((probabilities[goes_on], (rows[goes_on], successors[goes_on])), (spaces.num_rows, spaces.num_states))
+    transitions = sparse.csr_array(
+        (probabilities[goes_on], (rows[goes_on], successors[goes_on])), (spaces.num_rows, spaces.num_states)
+    )
     order = np.argsort(rows, kind="stable")
-    table = (starts_of(np.bincount(rows, minlength=spaces.num_rows)), successors[order].astype(np.int32), probabilities[order], rewards[order])
-    return make_layer(spaces, means, transitions, terminating=True, noise=Outcomes(*map(frozen, table)), copy=False)
+    table = (
+        starts_of(np.bincount(rows, minlength=spaces.num_rows)),
+        successors[order].astype(np.int32),
+        probabilities[order],
+        rewards[order],
+    )
+    return make_layer(
+        spaces, means, transitions, terminating=True, noise=Outcomes(*map(frozen, table)), copy=False
+    )

@@ -83,8 +83,15 @@ class Policy:
                 f"weights of shape {given.shape} and components of {[len(table) for table in tables]} steps do not fit {spaces.num_states:,} states"
             ) from None
         places = spaces.action_starts[:: spaces.num_players]
-        by_state = ranges((places[:-1, None] + places[-1] * np.arange(len(tables))).ravel(), np.diff(places).repeat(len(tables)))
-        return cls(Mixtures.checked(spaces, np.full(spread.shape[:2], len(tables)), spread.flatten(), stacked[:, by_state].ravel()))
+        by_state = ranges(
+            (places[:-1, None] + places[-1] * np.arange(len(tables))).ravel(),
+            np.diff(places).repeat(len(tables)),
+        )
+        return cls(
+            Mixtures.checked(
+                spaces, np.full(spread.shape[:2], len(tables)), spread.flatten(), stacked[:, by_state].ravel()
+            )
+        )
 
     @classmethod
     def correlated(cls, game: HasSpaces | Spaces, probabilities: Any) -> Policy:
@@ -92,9 +99,13 @@ class Policy:
         spaces = spaces_of(game)
         table = np.atleast_2d(as_numbers(probabilities, "probabilities", InvalidPolicy))
         if table.shape[1:] != (spaces.num_rows,) or len(table) == 0:
-            raise InvalidPolicy(f"probabilities must have shape ({spaces.num_rows},) or (steps, {spaces.num_rows}), not {np.shape(probabilities)}")
+            raise InvalidPolicy(
+                f"probabilities must have shape ({spaces.num_rows},) or (steps, {spaces.num_rows}), not {np.shape(probabilities)}"
+            )
         cells = starts_of(np.tile(np.diff(spaces.row_starts), len(table)))
-        flat = normalise_runs(table.ravel(), cells, lambda cell: describe_cell(spaces, cell, len(table)), InvalidPolicy)
+        flat = normalise_runs(
+            table.ravel(), cells, lambda cell: describe_cell(spaces, cell, len(table)), InvalidPolicy
+        )
         entries = np.flatnonzero(flat)
         starts = np.searchsorted(entries, cells)
         joints = entries - np.repeat(cells[:-1], np.diff(starts))
@@ -105,12 +116,21 @@ class Policy:
         """From each player's action: (states, players) or (steps, states, players)."""
         spaces = spaces_of(game)
         table = np.asarray(actions)
-        if table.ndim not in (2, 3) or table.shape[-2:] != spaces.actions.shape or table.dtype.kind not in "iu" or not table.size:
-            raise InvalidPolicy(f"actions must be integers of shape {spaces.actions.shape}, with or without a first axis of steps")
+        if (
+            table.ndim not in (2, 3)
+            or table.shape[-2:] != spaces.actions.shape
+            or table.dtype.kind not in "iu"
+            or not table.size
+        ):
+            raise InvalidPolicy(
+                f"actions must be integers of shape {spaces.actions.shape}, with or without a first axis of steps"
+            )
         faults = Faults(InvalidPolicy)
         faults.add_where(
             (table < 0) | (table >= spaces.actions),
-            lambda cell: f"{spaces.describe_choice(cell % spaces.actions.size)}: there is no action {table.flat[cell]}",
+            lambda cell: (
+                f"{spaces.describe_choice(cell % spaces.actions.size)}: there is no action {table.flat[cell]}"
+            ),
         )
         faults.raise_any()
         cells = table.reshape(-1, spaces.actions.size).astype(np.int64) + spaces.action_starts[:-1]
@@ -143,12 +163,16 @@ class Policy:
         """The probability of each joint action, with one axis for each player."""
         size = self.spaces.joint_counts[self.spaces.check_state(state)]
         if size > _LARGEST_JOINT:
-            raise TooLarge(f"{self.spaces.describe_state(state)} has {size:.3g} joint actions, above the limit of {_LARGEST_JOINT:,}; use marginal or sample")
+            raise TooLarge(
+                f"{self.spaces.describe_state(state)} has {size:.3g} joint actions, above the limit of {_LARGEST_JOINT:,}; use marginal or sample"
+            )
         return self.play.joint(state, self._stored_step(step))
 
     def marginal(self, state: int, player: int, step: int = 0) -> np.ndarray:
         """The probability of each of one player's actions."""
-        return self.play.marginal(self.spaces.check_state(state), self.spaces.check_player(player), self._stored_step(step))
+        return self.play.marginal(
+            self.spaces.check_state(state), self.spaces.check_player(player), self._stored_step(step)
+        )
 
     def marginals(self, step: int = 0) -> np.ndarray:
         """Every marginal, in one flat array: by state, player and action."""
@@ -181,11 +205,6 @@ class Policy:
 
         save_policy(self, path)
 
-    def require_fit(self, game: HasSpaces | Spaces) -> None:
-        """Refuse a game whose states, players or actions are not this policy's."""
-        if difference := self.spaces.difference(spaces_of(game)):
-            raise InvalidPolicy(f"the policy is for another game (the policy's against the game's): {difference}")
-
     def describe(self) -> str:
         timing = "stationary" if self.is_stationary else f"nonstationary ({self.num_steps:,} steps)"
         return f"{timing}, {'correlated' if self.is_correlated else 'not correlated'}"
@@ -194,4 +213,6 @@ class Policy:
         return min(as_whole_number(step, "step", 0), self.num_steps - 1)
 
     def __repr__(self) -> str:
-        return f"Policy(states={self.spaces.num_states}, players={self.spaces.num_players}: {self.describe()})"
+        return (
+            f"Policy(states={self.spaces.num_states}, players={self.spaces.num_players}: {self.describe()})"
+        )

@@ -26,7 +26,9 @@ def frozen(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def draw_from_runs(probabilities: np.ndarray, firsts: np.ndarray, stops: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def draw_from_runs(
+    probabilities: np.ndarray, firsts: np.ndarray, stops: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """One entry drawn from each run. Where the run's probabilities fall short of 1, the rest draws its stop."""
     left = rng.random(len(firsts))
     drawn = firsts.astype(np.int64)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from markovgames.errors import InvalidGame, InvalidInput, TooLarge
+from markovgames.errors import InvalidGame, InvalidInput, InvalidPolicy, TooLarge
 from markovgames.model.faults import Faults, as_numbers, as_whole_number
 from markovgames.model.labels import ActionLabels, Labels, first_difference, label_text, make_labels
 from markovgames.model.runs import frozen, run_of, starts_of
@@ -34,14 +34,18 @@ class Spaces:
     ) -> None:
         counts = as_numbers(actions, "actions", InvalidGame, copy=False)
         if counts.ndim != 2 or counts.size == 0:
-            raise InvalidGame(f"actions must have shape (states, players), with one or more of each, not {counts.shape}")
+            raise InvalidGame(
+                f"actions must have shape (states, players), with one or more of each, not {counts.shape}"
+            )
         self.num_states, self.num_players = counts.shape
         self.states = make_labels(states, self.num_states, "states")
         self.players = make_labels(players, self.num_players, "players")
         faults = Faults(InvalidGame)
         faults.add_where(
             ~((counts >= 1) & (counts <= MOST_ROWS) & (counts == np.floor(counts))),
-            lambda cell: f"{self.describe_choice(cell)}: {counts.flat[cell]:g} is not a number of actions (an idle player has 1)",
+            lambda cell: (
+                f"{self.describe_choice(cell)}: {counts.flat[cell]:g} is not a number of actions (an idle player has 1)"
+            ),
         )
         faults.raise_any()
         self.actions = frozen(counts.astype(np.int32))
@@ -59,7 +63,9 @@ class Spaces:
         faults = Faults(InvalidGame)
         faults.add_where(
             sizes != self.actions,
-            lambda cell: f"{self.describe_choice(cell)}: {sizes.flat[cell]} labels for {self.actions.flat[cell]} actions",
+            lambda cell: (
+                f"{self.describe_choice(cell)}: {sizes.flat[cell]} labels for {self.actions.flat[cell]} actions"
+            ),
         )
         faults.raise_any()
         return ActionLabels(menus, given.menu_of)
@@ -70,7 +76,9 @@ class Spaces:
 
     def menu(self, state: int, player: int) -> Labels:
         """The labels of a player's actions in a state."""
-        return self.action_labels.menus[self.action_labels.menu_of[self.check_state(state), self.check_player(player)]]
+        return self.action_labels.menus[
+            self.action_labels.menu_of[self.check_state(state), self.check_player(player)]
+        ]
 
     @cached_property
     def joint_counts(self) -> np.ndarray:
@@ -85,7 +93,9 @@ class Spaces:
     def row_starts(self) -> np.ndarray:
         """(states + 1,) each state's first row."""
         if (rows := self.joint_counts.sum()) > MOST_ROWS:
-            raise TooLarge(f"there are {rows:.3g} (state, joint action) rows, and a table holds at most {MOST_ROWS:,}; use fewer players or actions")
+            raise TooLarge(
+                f"there are {rows:.3g} (state, joint action) rows, and a table holds at most {MOST_ROWS:,}; use fewer players or actions"
+            )
         return frozen(starts_of(self.joint_counts.astype(np.int64)))
 
     @cached_property
@@ -130,7 +140,9 @@ class Spaces:
         try:
             return int(self.row_starts[state] + np.ravel_multi_index(tuple(actions), counts))
         except (TypeError, ValueError):
-            raise InvalidInput(f"{self.describe_state(state)} has {counts.tolist()} actions, so {actions} is not a joint action") from None
+            raise InvalidInput(
+                f"{self.describe_state(state)} has {counts.tolist()} actions, so {actions} is not a joint action"
+            ) from None
 
     def check_state(self, state: int) -> int:
         return _check_index(state, self.num_states, "state")
@@ -162,7 +174,10 @@ class Spaces:
         """How `other` first differs, as "ours against theirs"; None if it has the same counts and labels."""
         if other is self:
             return None
-        for kind, ours, theirs in (("player", self.players, other.players), ("state", self.states, other.states)):
+        for kind, ours, theirs in (
+            ("player", self.players, other.players),
+            ("state", self.states, other.states),
+        ):
             if len(ours) != len(theirs):
                 return f"{len(ours):,} {kind}s against {len(theirs):,}"
             if (index := first_difference(ours, theirs)) is not None:
@@ -170,12 +185,22 @@ class Spaces:
         if len(cells := np.flatnonzero(self.actions != other.actions)):
             cell = cells[0]
             return f"{self.describe_choice(cell)} has {self.actions.flat[cell]} actions against {other.actions.flat[cell]}"
-        pairs = self.action_labels.menu_of * np.int64(len(other.action_labels.menus)) + other.action_labels.menu_of
+        pairs = (
+            self.action_labels.menu_of * np.int64(len(other.action_labels.menus))
+            + other.action_labels.menu_of
+        )
         for cell in np.sort(np.unique(pairs, return_index=True)[1]):
             ours, theirs = (spaces.menu(*divmod(cell, self.num_players)) for spaces in (self, other))
             if (index := first_difference(ours, theirs)) is not None:
                 return f"{self.describe_choice(cell)} has the action {_quoted(ours[index])} against {_quoted(theirs[index])}"
         return None
+
+    def require_same(self, game: "Spaces") -> None:
+        """Refuse to use a policy with these spaces in a game with others."""
+        if difference := self.difference(game):
+            raise InvalidPolicy(
+                f"the policy is for another game (the policy's against the game's): {difference}"
+            )
 
     def __repr__(self) -> str:
         return f"Spaces(states={self.num_states}, players={self.num_players})"

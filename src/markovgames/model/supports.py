@@ -26,7 +26,9 @@ class SupportArrays(NamedTuple):
     probabilities: np.ndarray  # positive
 
 
-def support_arrays(choices: np.ndarray, starts: np.ndarray, joints: np.ndarray, probabilities: np.ndarray) -> SupportArrays:
+def support_arrays(
+    choices: np.ndarray, starts: np.ndarray, joints: np.ndarray, probabilities: np.ndarray
+) -> SupportArrays:
     """The arrays in the one form that kernels are compiled for."""
     return SupportArrays(
         frozen(np.ascontiguousarray(choices, np.uint32)),
@@ -36,7 +38,9 @@ def support_arrays(choices: np.ndarray, starts: np.ndarray, joints: np.ndarray, 
     )
 
 
-def listed_arrays(states: int, starts: np.ndarray, joints: np.ndarray, probabilities: np.ndarray) -> SupportArrays:
+def listed_arrays(
+    states: int, starts: np.ndarray, joints: np.ndarray, probabilities: np.ndarray
+) -> SupportArrays:
     """From one distribution for each step and state, in that order."""
     return support_arrays(np.arange(len(starts) - 1).reshape(-1, states), starts, joints, probabilities)
 
@@ -81,11 +85,18 @@ class Supports:
     arrays: SupportArrays
 
     @classmethod
-    def from_steps(cls, spaces: Spaces, steps: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> "Supports":
+    def from_steps(
+        cls, spaces: Spaces, steps: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]
+    ) -> "Supports":
         """From each step's (starts, joints, probabilities), with one distribution for each state."""
         starts, joints, probabilities = zip(*steps, strict=True)
         sizes = np.concatenate([np.diff(step) for step in starts])
-        return cls(spaces, listed_arrays(spaces.num_states, starts_of(sizes), np.concatenate(joints), np.concatenate(probabilities)))
+        return cls(
+            spaces,
+            listed_arrays(
+                spaces.num_states, starts_of(sizes), np.concatenate(joints), np.concatenate(probabilities)
+            ),
+        )
 
     @property
     def num_steps(self) -> int:
@@ -97,12 +108,16 @@ class Supports:
 
     def is_correlated(self) -> bool:
         spaces = self.spaces
-        return not spaces.is_turn_based and _has_correlation(self.arrays, spaces.actions, np.empty((spaces.num_players, max(spaces.most_actions))))
+        return not spaces.is_turn_based and _has_correlation(
+            self.arrays, spaces.actions, np.empty((spaces.num_players, max(spaces.most_actions)))
+        )
 
     def _entries(self, state: int, step: int) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
         choice = int(self.arrays.choices[step, state])
         run = slice(*self.arrays.starts[choice : choice + 2])
-        return np.unravel_index(self.arrays.joints[run], self.spaces.actions[state]), self.arrays.probabilities[run]
+        return np.unravel_index(
+            self.arrays.joints[run], self.spaces.actions[state]
+        ), self.arrays.probabilities[run]
 
     def joint(self, state: int, step: int) -> np.ndarray:
         actions, probabilities = self._entries(state, step)
@@ -119,8 +134,12 @@ class Supports:
         spaces = self.spaces
         starts, joints, probabilities = list_entries(self.arrays, self.arrays.choices[step])
         states = np.repeat(np.arange(spaces.num_states), np.diff(starts))
-        cells = spaces.action_starts[:-1].reshape(spaces.actions.shape)[states] + spaces.split_joints(states, joints)
-        return np.bincount(cells.ravel(), np.repeat(probabilities, spaces.num_players), spaces.action_starts[-1])
+        cells = spaces.action_starts[:-1].reshape(spaces.actions.shape)[states] + spaces.split_joints(
+            states, joints
+        )
+        return np.bincount(
+            cells.ravel(), np.repeat(probabilities, spaces.num_players), spaces.action_starts[-1]
+        )
 
     def sample(self, state: int, rng: np.random.Generator, step: int) -> tuple[int, ...]:
         actions, probabilities = self._entries(state, step)

@@ -75,7 +75,9 @@ def subroutine(function: Function) -> Function:
 
 def reduction(function: Function) -> Function:
     """An inlined loop over finite numbers whose terms may be reordered, so that it vectorises."""
-    return numba.njit(forceinline=True, fastmath={"reassoc", "contract", "nnan", "nsz"}, **_INTERNAL)(function)
+    return numba.njit(forceinline=True, fastmath={"reassoc", "contract", "nnan", "nsz"}, **_INTERNAL)(
+        function
+    )
 
 
 class _CompilerClock(event.Listener):

@@ -1,4 +1,4 @@
-"""Running a kernel over all states, in pieces short enough to interrupt, on as many threads as pay.
+"""Running a kernel's sweeps over the states on as many threads as pay, so that Ctrl-C is never kept waiting.
 
 Kernels release the GIL and run on a pool that lasts for one job. Numba's own `prange` would abort under
 concurrent callers, or hang forked children.
@@ -10,19 +10,23 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from numbers import Integral
-from typing import Any, Self, TypeVar
+from typing import Self
 
 import numpy as np
+from numba import config
 
 from markovgames.errors import InvalidInput
 from markovgames.runtime.compilation import working_time
+from markovgames.runtime.tickets import Tickets, cancel, new_tickets
 
-Result = TypeVar("Result")
-
+# Seconds.
 _LONGEST_CALL = 0.2
-_WORTH_A_THREAD = 1.5e-4
-_WORTH_A_PIECE = 1e-3
-_PIECES_PER_THREAD = 4
+_LONGEST_PIECE = 0.05
+_FIRST_CALL = 1e-3
+_WORTH_A_THREAD = 1.5e-4  # of work in one call
+_WORTH_A_SHARE = 4e-6  # of work in one sweep
+_WORTH_A_PIECE = 4e-5
+_PIECES_PER_THREAD = 16
 
 
 def count_threads(threads: int | None) -> int:
@@ -35,19 +39,18 @@ def count_threads(threads: int | None) -> int:
 
 
 class Sweeper:
-    """Splits sweeps over the states. `worst_seconds` is a pessimistic guess at one whole sweep's time.
+    """Plans sweeps over states with these `row_starts`. `worst_seconds` is a pessimistic guess at one sweep's time.
 
-    How a sweep is split depends on timing, so a task's results must not depend on its range's ends.
+    How a sweep is split depends on timing, so a task's results must not depend on its pieces' edges.
     """
 
     def __init__(self, row_starts: np.ndarray, worst_seconds: float, threads: int) -> None:
         self._row_starts = row_starts
-        self._num_states = len(row_starts) - 1
         self._worst_seconds = worst_seconds
-        self._seconds = worst_seconds / 8
-        self._threads = threads
+        self._seconds: float | None = None  # measured, on one thread
+        self._threads = 1 if config.DISABLE_JIT else threads
         self._pool: ThreadPoolExecutor | None = None
-        self._splits: dict[int, list[int]] = {1: [0, self._num_states]}
+        self._splits: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -58,50 +61,57 @@ class Sweeper:
 
     @property
     def sweeps_per_call(self) -> int:
-        """How many whole sweeps one kernel call should take on. If more than 1, `run` does not split."""
-        if self._threads > 1 and self._seconds > 2 * _WORTH_A_THREAD:
-            return 1
-        longest = max(self._worst_seconds / _LONGEST_CALL, self._seconds / (20 * _WORTH_A_PIECE))
-        return max(1, int(1 / longest))
+        """The most sweeps to give one `run`, so that progress shows and threads start when they pay."""
+        return max(1, int((_FIRST_CALL if self._seconds is None else _LONGEST_CALL) / self._worst_seconds))
 
-    def run(self, task: Callable[[int, int, int], Result], sweeps: int = 1) -> list[Result]:
-        """Call `task(worker, first, stop)` on ranges that cover the states, and list its results in order."""
-        workers = 1 if sweeps > 1 else max(1, min(self._threads, int(self._seconds / _WORTH_A_THREAD)))
-        pieces = math.ceil(self._worst_seconds / _LONGEST_CALL)
-        if workers > 1:
-            each = min(_PIECES_PER_THREAD, math.ceil(self._seconds / workers / _WORTH_A_PIECE))
-            pieces = max(pieces, workers * each)
-        edges = self._split(pieces)
-        results: list[Any] = [None] * (len(edges) - 1)
-        waiting = iter(range(len(results)))
+    def run(self, task: Callable[[int, Tickets], object], sweeps: int = 1) -> Tickets:
+        """Call `task(worker, tickets)` on each thread. It must work until `take_ticket` has none left."""
+        seconds = self._worst_seconds / 8 if self._seconds is None else self._seconds
+        workers = max(
+            1, int(min(self._threads, seconds / _WORTH_A_SHARE, seconds * sweeps / _WORTH_A_THREAD))
+        )
+        shares = (
+            workers * min(_PIECES_PER_THREAD, math.ceil(seconds / workers / _WORTH_A_PIECE))
+            if workers > 1
+            else 1
+        )
+        tickets = new_tickets(
+            sweeps, *self._split(max(shares, math.ceil(self._worst_seconds / _LONGEST_PIECE)))
+        )
+        workers = min(workers, len(tickets.edges) - 1)
 
         def work(worker: int) -> float:
             started = working_time()
             try:
-                for piece in waiting:
-                    results[piece] = task(worker, edges[piece], edges[piece + 1])
-            finally:
-                list(waiting)  # after a failure, leave the other workers nothing to start
+                task(worker, tickets)
+            except BaseException:
+                cancel(tickets)
+                raise
             return working_time() - started
 
-        # Ctrl-C reaches the main thread only between kernels, so it merely waits if one state may take long.
-        only_waits = pieces > self._num_states
-        try:
-            helpers = [self._submit(work, worker) for worker in range(0 if only_waits else 1, workers)]
-            seconds = 0.0 if only_waits else work(0)
-            self._seconds = (seconds + sum(helper.result() for helper in helpers)) / sweeps
-        finally:
-            list(waiting)
-        return results
-
-    def _submit(self, work: Callable[[int], float], worker: int) -> Any:
+        # Ctrl-C reaches the main thread only outside kernels, so it merely waits if the call may be long.
+        own_share = self._worst_seconds * sweeps <= 2 * _LONGEST_CALL
+        if own_share and workers == 1:
+            self._seconds = work(0) / sweeps
+            return tickets
         self._pool = self._pool or ThreadPoolExecutor(self._threads, "markovgames")
-        return self._pool.submit(copy_context().run, work, worker)
+        try:
+            helpers = [
+                self._pool.submit(copy_context().run, work, worker) for worker in range(own_share, workers)
+            ]
+            self._seconds = (
+                (work(0) if own_share else 0) + sum(helper.result() for helper in helpers)
+            ) / sweeps
+        finally:
+            cancel(tickets)
+        return tickets
 
-    def _split(self, pieces: int) -> list[int]:
-        """The ends of about `pieces` ranges of states with equally many rows."""
-        pieces = min(pieces, self._num_states)
-        if pieces not in self._splits:
-            rows = np.arange(pieces + 1) * int(self._row_starts[-1]) // pieces
-            self._splits[pieces] = np.unique(np.searchsorted(self._row_starts, rows)).tolist()
+    def _split(self, pieces: int) -> tuple[np.ndarray, np.ndarray]:
+        """The edges of about `pieces` ranges with equally many rows, in states and in rows."""
+        starts = self._row_starts
+        if pieces == 1:
+            return np.array((0, len(starts) - 1)), np.array((0, starts[-1]))
+        if (pieces := min(pieces, len(starts) - 1)) not in self._splits:
+            edges = np.unique(np.searchsorted(starts, np.arange(pieces + 1) * starts[-1] // pieces))
+            self._splits[pieces] = edges, starts[edges]
         return self._splits[pieces]

@@ -36,7 +36,11 @@ def backward_induction(request: Request) -> Solution:
                 raise _out_of_time(request, inductor, steps)
             inductor.advance(min(steps - inductor.done, test_every - inductor.done % test_every))
             report_progress("solving", inductor.done, steps)
-            if endless and (inductor.done % test_every == 0 or inductor.done == steps) and (settled := _settled(request, inductor)):
+            if (
+                endless
+                and (inductor.done % test_every == 0 or inductor.done == steps)
+                and (settled := _settled(request, inductor))
+            ):
                 return settled
 
     bounds = inductor.worst_regrets * scales.duration + scales.rounding
@@ -44,7 +48,9 @@ def backward_induction(request: Request) -> Solution:
         bounds += scales.contraction**cut * (scales.high - scales.low) * scales.duration
     policy = Policy(inductor.play(steps), request.valid_for if endless else None)
     if (bounds <= request.eps).all():
-        return _solution(request, inductor, policy, (inductor.values + scales.centre * scales.duration, bounds))
+        return _solution(
+            request, inductor, policy, (inductor.values + scales.centre * scales.duration, bounds)
+        )
     solution = _solution(request, inductor, policy, None)
     if request.valid_for > 1 or not solution.is_within_eps:
         raise not_converged("some stage games were too ill-conditioned for this eps", solution, "Raise eps.")
@@ -56,7 +62,10 @@ def _cut(game: Game, allowed: np.ndarray) -> int:
     scales = game.scales
     stakes = (scales.high - scales.low) * scales.duration
     needed = zip(allowed.tolist(), stakes.tolist(), scales.contraction.tolist(), strict=True)
-    return max(math.ceil(math.log(tail / stake) / math.log(rate)) if stake > tail and rate > 0 else 1 for tail, stake, rate in needed)
+    return max(
+        math.ceil(math.log(tail / stake) / math.log(rate)) if stake > tail and rate > 0 else 1
+        for tail, stake, rate in needed
+    )
 
 
 def _settled(request: Request, inductor: Inductor) -> Solution | None:
@@ -88,6 +97,10 @@ def _out_of_time(request: Request, inductor: Inductor, steps: int) -> NotConverg
     )
 
 
-def _solution(request: Request, inductor: Inductor, policy: Policy, proved: tuple[np.ndarray, np.ndarray] | None) -> Solution:
+def _solution(
+    request: Request, inductor: Inductor, policy: Policy, proved: tuple[np.ndarray, np.ndarray] | None
+) -> Solution:
     stages = inductor.done * request.game.num_states
-    return make_solution(request, policy, METHOD, proved, backups=inductor.done, stages=stages, fallbacks=inductor.fallbacks)
+    return make_solution(
+        request, policy, METHOD, proved, backups=inductor.done, stages=stages, fallbacks=inductor.fallbacks
+    )

@@ -1,25 +1,30 @@
 """Running backups on threads, and gathering their stage answers into a policy."""
 
 from array import array
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from markovgames.errors import TooLarge
-from markovgames.model.game import Game
-from markovgames.model.runs import frozen
+from markovgames.model.layer import LayerArrays
+from markovgames.model.runs import frozen, starts_of
 from markovgames.model.scales import annuity
 from markovgames.model.supports import Supports, list_entries, listed_arrays, support_arrays
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.threads import Sweeper
-from markovgames.solvers.backups import ENTRIES, MIXED, SUPPLIED, Induction, Mixed, sweep, sweep_one_player
+from markovgames.runtime.tickets import Tickets
+from markovgames.solvers.backups import SUPPLIED, Induction, Mixed, collect, sweep, sweep_one_player
 from markovgames.solvers.solution import Request
 from markovgames.stage.gini import GiniRule, new_gini_rule
 from markovgames.stage.linear import LinearRule, new_linear_rule
 from markovgames.stage.matrix_game import Stage, new_stage
+from markovgames.stage.program import new_hints
+from markovgames.stage.simplex import row_capacity
 
 _OWN_ORDER = frozen(np.empty(0, np.uint32))
-_MOST_CELLS = 2**32 - 2**31
+_MOST_CELLS = 2**31
+# Rows × sweeps in one call: the mixed answers' buffer must have room for all.
+_MOST_BUFFERED = 1 << 18
 
 
 class _Worker(NamedTuple):
@@ -27,13 +32,7 @@ class _Worker(NamedTuple):
     linear: LinearRule | None
     gini: GiniRule | None
     regrets: np.ndarray
-
-
-class _Piece(NamedTuple):
-    first: int
-    stop: int
-    mixed: Mixed
-    fallbacks: int
+    fallbacks: list[int]  # the size of each answer that the fallback solver gave
 
 
 class Inductor:
@@ -45,7 +44,7 @@ class Inductor:
     def __init__(self, request: Request, steps: int, tolerances: np.ndarray) -> None:
         self._request, self._tolerances, self._steps = request, tolerances, steps
         self._game = game = request.game
-        self.done = self.fallbacks = 0
+        self.done = 0
         self._require_policy(4 * steps * game.num_states)
         first_mixed = game.spaces.most_joints
         self._induction = Induction(
@@ -59,11 +58,30 @@ class Inductor:
         # Arrays from the standard library grow in place, so the policy never exists twice.
         self._starts, self._joints = array("q", range(first_mixed + 1)), array("I", range(first_mixed))
         self._probabilities = array("d", [1.0]) * first_mixed
-        self._constraints = sum(count * (count - 1 if request.concept == "ce" else 1) for count in game.spaces.most_actions)
+        self._constraints = sum(
+            count * (count - 1 if request.concept == "ce" else 1) for count in game.spaces.most_actions
+        )
         self._one_player = game.num_players == 1 and request.select != "gini"
         self._workers: dict[int, _Worker] = {}
         self._checked_at = 0
-        self.sweeper = Sweeper(game.spaces.row_starts, self._worst_seconds(), 1 if game.is_acyclic else request.threads)
+        row_starts = (
+            starts_of(np.diff(game.spaces.row_starts)[game.backward_order])
+            if game.is_acyclic
+            else game.spaces.row_starts
+        )
+        self.sweeper = Sweeper(row_starts, self._worst_seconds(), 1 if game.is_acyclic else request.threads)
+        self._most_sweeps = steps
+        if not self._one_player:
+            rows, states = game.num_rows, game.num_states
+            self._most_sweeps = sweeps = min(steps, max(1, _MOST_BUFFERED // rows))
+            self._mixed = Mixed(
+                np.empty(sweeps * rows, np.uint32),
+                np.empty(sweeps * rows),
+                np.empty(sweeps * states, np.int64),
+            )
+            # A few large states must not make every state's hint large.
+            width = min(row_capacity(self._constraints, first_mixed) - 2, 8 + 2 * rows // states)
+            self._hints = new_hints(states, width if steps > 1 and not game.spaces.is_turn_based else 1)
 
     @property
     def values(self) -> np.ndarray:
@@ -81,17 +99,22 @@ class Inductor:
             np.maximum(regrets, worker.regrets, out=regrets)
         return regrets
 
+    @property
+    def fallbacks(self) -> int:
+        return sum(len(worker.fallbacks) for worker in self._workers.values())
+
     def advance(self, most: int) -> None:
         """Do at least one and at most `most` more backups, in about the time that Ctrl-C may wait."""
         game = self._game
         stepwise = game.is_time_varying or (self._request.select == "egalitarian" and game.horizon)
-        steps = 1 if stepwise else min(most, self.sweeper.sweeps_per_call)
+        steps = 1 if stepwise else min(most, self._most_sweeps, self.sweeper.sweeps_per_call)
         layer, done = game.layer(self._steps - 1 - self.done).arrays, self.done
         if self._one_player:
-            self.sweeper.run(lambda _, first, stop: sweep_one_player(layer, self._induction, done, done + steps, first, stop), steps)
+            self.sweeper.run(
+                lambda _, tickets: sweep_one_player(layer, self._induction, done, tickets), steps
+            )
         else:
-            for piece in self.sweeper.run(lambda worker, first, stop: self._sweep(layer, worker, steps, first, stop), steps):
-                self._gather(piece, steps)
+            self._gather(self.sweeper.run(lambda worker, tickets: self._sweep(layer, worker, tickets), steps))
         self.done += steps
         if self.done >= 2 * self._checked_at and self.done < self._steps:  # project from the supports so far
             self._checked_at = self.done
@@ -102,8 +125,14 @@ class Inductor:
         """The latest backup as the first of `steps` steps. Steps before the backups so far repeat it."""
         choices, first = self._induction.choices, self._steps - self.done
         choices[self._steps - steps : first] = choices[first]
-        table = (np.frombuffer(self._starts, np.int64), np.frombuffer(self._joints, np.uint32), np.frombuffer(self._probabilities))
-        arrays = support_arrays(choices[self._steps - steps :] if steps >= self.done else choices[first : first + steps], *table)
+        table = (
+            np.frombuffer(self._starts, np.int64),
+            np.frombuffer(self._joints, np.uint32),
+            np.frombuffer(self._probabilities),
+        )
+        arrays = support_arrays(
+            choices[self._steps - steps :] if steps >= self.done else choices[first : first + steps], *table
+        )
         if steps < self.done:
             arrays = listed_arrays(self._game.num_states, *list_entries(arrays, arrays.choices))
         return Supports(self._game.spaces, arrays)
@@ -111,14 +140,18 @@ class Inductor:
     def _require_policy(self, num_bytes: float) -> None:
         game = self._game
         what = f"a policy of {self._steps:,} steps and {game.num_states:,} states"
-        advice = "shorten the horizon" if game.horizon else "raise eps, lower the discount or valid_for, or ask for stationary=True"
+        advice = (
+            "shorten the horizon"
+            if game.horizon
+            else "raise eps, lower the discount or valid_for, or ask for stationary=True"
+        )
         require_memory(num_bytes, what, advice)
         if self._steps * game.num_states > _MOST_CELLS:
             raise TooLarge(f"{what} is past the limit of {_MOST_CELLS:,} (step, state) pairs; {advice}")
 
     def _worst_seconds(self) -> float:
         game = self._game
-        seconds = 2e-9 * game.num_players * (game.num_rows + max(layer.transitions.nnz for layer in game.layers))
+        seconds = 2e-9 * game.num_players * game.largest_layer
         if self._one_player:
             return seconds
         tight = 1 if game.spaces.is_turn_based else min(self._constraints, game.spaces.most_joints)
@@ -127,39 +160,56 @@ class Inductor:
     def _new_worker(self) -> _Worker:
         request, spaces = self._request, self._game.spaces
         actions, joints = max(spaces.most_actions), spaces.most_joints
-        require_memory(joints * (20 * spaces.num_players + 64), f"a stage game of {joints:,} joint actions", "use fewer threads or actions")
+        require_memory(
+            joints * (20 * spaces.num_players + 64),
+            f"a stage game of {joints:,} joint actions",
+            "use fewer threads or actions",
+        )
         stage = new_stage(actions, joints, request.concept == "ce", self._tolerances)
         if request.select == "gini":
-            return _Worker(stage, None, new_gini_rule(joints, self._constraints), np.zeros(spaces.num_players))
-        linear = new_linear_rule(actions, joints, self._constraints, request.weights, request.select == "egalitarian")
-        return _Worker(stage, linear, None, np.zeros(spaces.num_players))
+            return _Worker(
+                stage, None, new_gini_rule(joints, self._constraints), np.zeros(spaces.num_players), []
+            )
+        linear = new_linear_rule(
+            actions, joints, self._constraints, request.weights, request.select == "egalitarian"
+        )
+        return _Worker(stage, linear, None, np.zeros(spaces.num_players), [])
 
-    def _sweep(self, layer: Any, index: int, steps: int, first: int, stop: int) -> _Piece:
+    def _sweep(self, layer: LayerArrays, index: int, tickets: Tickets) -> None:
         game = self._game
-        stage, linear, gini, regrets = self._workers.get(index) or self._workers.setdefault(index, self._new_worker())
-        if linear and linear.egalitarian and not game.is_acyclic:
-            linear.offsets[:] = game.scales.centre * annuity(game.scales.contraction, self.done + 1 if game.horizon else np.inf)
-        rows = steps * (game.num_rows if game.is_acyclic else int(layer.row_starts[stop] - layer.row_starts[first]))
-        mixed = Mixed(np.empty(steps * (stop - first), np.int64), np.empty(rows, np.uint32), np.empty(rows))
-        cursor, fallbacks = np.array([self.done, first, 0, 0, 0]), 0
-        while not sweep(layer, self._induction, stage, linear, gini, mixed, regrets, cursor, self.done + steps, first, stop):
+        stage, linear, gini, regrets, fallbacks = self._workers.get(index) or self._workers.setdefault(
+            index, self._new_worker()
+        )
+        if linear and linear.egalitarian:
+            linear.offsets[:] = game.scales.centre * (
+                annuity(game.discount, self.done + 1) if game.horizon else game.scales.duration
+            )
+        cursor = np.array((-1, 0, 0, 0, 0))
+        while not sweep(
+            layer,
+            self._induction,
+            stage,
+            linear,
+            gini,
+            self._hints,
+            self._mixed,
+            regrets,
+            cursor,
+            self.done,
+            tickets,
+        ):
             from markovgames.stage.fallback import solve_by_fallback
 
             cursor[SUPPLIED] = solve_by_fallback(stage, linear)
-            fallbacks += 1
-        entries = cursor[ENTRIES]
-        return _Piece(first, stop, Mixed(mixed.ends[: cursor[MIXED]], mixed.joints[:entries], mixed.probabilities[:entries]), fallbacks)
+            fallbacks.append(cursor[SUPPLIED])
 
-    def _gather(self, piece: _Piece, steps: int) -> None:
-        """Append a piece's mixed answers to the policy's list, and renumber its choices to match."""
-        self.fallbacks += piece.fallbacks
-        induction, (ends, joints, probabilities) = self._induction, piece.mixed
-        if not len(ends):
-            return
-        if earlier := len(self._starts) - 1 - induction.first_mixed:
-            rows = slice(self._steps - self.done - steps, self._steps - self.done)
-            states = induction.order[piece.first : piece.stop] if len(induction.order) else slice(piece.first, piece.stop)
-            induction.choices[rows, states] += (induction.choices[rows, states] >= induction.first_mixed) * np.uint32(earlier)
-        self._starts.frombytes((ends + len(self._joints)).view(np.uint8))
-        self._joints.frombytes(joints.view(np.uint8))
-        self._probabilities.frombytes(probabilities.view(np.uint8))
+    def _gather(self, tickets: Tickets) -> None:
+        """Append the mixed answers of a call to the policy's list."""
+        joints, probabilities, ends = self._mixed
+        if count := collect(
+            self._induction, self._mixed, self.done, tickets, len(self._starts) - 1, len(self._joints)
+        ):
+            entries = ends[count - 1] - len(self._joints)
+            self._starts.frombytes(ends[:count].data.cast("B"))
+            self._joints.frombytes(joints[:entries].data.cast("B"))
+            self._probabilities.frombytes(probabilities[:entries].data.cast("B"))

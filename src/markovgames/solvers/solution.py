@@ -69,7 +69,11 @@ class Solution:
         """(players,) no player gains more than this by deviating, from any state."""
         if self.proved:
             return self.proved[1]
-        return np.maximum(self.certificate.gaps.max(axis=0), 0) + self.certificate.error + self.game.scales.rounding
+        return (
+            np.maximum(self.certificate.gaps.max(axis=0), 0)
+            + self.certificate.error
+            + self.game.scales.rounding
+        )
 
     @property
     def bound(self) -> float:
@@ -84,9 +88,19 @@ class Solution:
         return f"Solution({CONCEPTS[self.concept]}; {self.policy.describe()}; value={value}, gap at most {self.bound:.3g})"
 
 
-def make_solution(request: Request, policy: Policy, method: str, proved: tuple[np.ndarray, np.ndarray] | None = None, **stats: Any) -> Solution:
-    return Solution(request.game, policy, request.concept, method, request.eps, proved, stats, request.threads)
+def make_solution(
+    request: Request,
+    policy: Policy,
+    method: str,
+    proved: tuple[np.ndarray, np.ndarray] | None = None,
+    **stats: Any,
+) -> Solution:
+    return Solution(
+        request.game, policy, request.concept, method, request.eps, proved, stats, request.threads
+    )
 
 
 def not_converged(reason: str, best: Solution, advice: str) -> NotConverged:
-    return NotConverged(f"{reason}; the best policy found has gap {best.certificate.perfect_gap:.3g}. {advice}", best)
+    return NotConverged(
+        f"{reason}; the best policy found has gap {best.certificate.perfect_gap:.3g}. {advice}", best
+    )

@@ -45,7 +45,9 @@ def solve(
     if method is not None:
         require_choice("method", method, [backward.METHOD])
     if stationary and (game.horizon or 1) > 1:
-        raise InvalidInput(f"with a horizon of {game.horizon}, equilibria depend on the step; drop stationary=True or the horizon")
+        raise InvalidInput(
+            f"with a horizon of {game.horizon}, equilibria depend on the step; drop stationary=True or the horizon"
+        )
     request = Request(
         game,
         concept,
@@ -57,11 +59,18 @@ def solve(
         count_threads(threads),
         as_whole_number(seed, "seed", 0),
     )
-    if concept == "nash" and not (game.spaces.is_turn_based or (game.num_players == 2 and game.is_constant_sum and request.select != "gini")):
-        raise InvalidInput('concept="nash" needs a turn-based or two-player constant-sum game; use "ce" or "cce"')
+    if concept == "nash" and not (
+        game.spaces.is_turn_based
+        or (game.num_players == 2 and game.is_constant_sum and request.select != "gini")
+    ):
+        raise InvalidInput(
+            'concept="nash" needs a turn-based or two-player constant-sum game; use "ce" or "cce"'
+        )
     solution = backward.backward_induction(request)
     if stationary and not solution.policy.is_stationary:
-        raise not_converged("the values did not settle", solution, "It is an equilibrium, but not a stationary one.")
+        raise not_converged(
+            "the values did not settle", solution, "It is an equilibrium, but not a stationary one."
+        )
     return solution
 
 
@@ -71,7 +80,9 @@ def _check_selection(select: Any, game: Game) -> tuple[str, np.ndarray]:
         return select, np.ones(game.num_players)
     weights = as_numbers(select, "select's weights", InvalidInput)
     if weights.shape != (game.num_players,) or not np.isfinite(weights).all():
-        raise InvalidInput(f"select must be one of {', '.join(SELECTIONS)}, or {game.num_players} finite weights, one for each player")
+        raise InvalidInput(
+            f"select must be one of {', '.join(SELECTIONS)}, or {game.num_players} finite weights, one for each player"
+        )
     return "welfare", weights / (abs(weights).max() or 1)
 
 

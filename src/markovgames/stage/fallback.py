@@ -21,12 +21,13 @@ def solve_by_fallback(stage: Stage, rule: LinearRule | None) -> int:
     payoffs = stage.payoffs[:, :joints]
     constraints = _incentive_constraints(payoffs, stage.counts, stage.swaps)
     best, least = np.full(joints, 1 / joints), np.inf
+    enough = (stage.tolerances / np.maximum(np.ptp(payoffs, axis=1), stage.tolerances) / stage.counts).min()
     for answer in _candidates(payoffs, constraints, rule):
         answer = np.maximum(answer, 0) / np.maximum(answer, 0).sum()
         violation = (constraints @ answer).max()
         if violation < least:
             best, least = answer, violation
-        if least <= (stage.leeway * stage.scales)[stage.scales > 0].min(initial=1.0):
+        if least <= enough:
             break
     support = np.flatnonzero(best)
     stage.joints[: len(support)] = support
@@ -47,7 +48,9 @@ def _incentive_constraints(payoffs: np.ndarray, counts: np.ndarray, swaps: bool)
     return sparse.vstack(blocks, format="csr")
 
 
-def _candidates(payoffs: np.ndarray, constraints: sparse.csr_array, rule: LinearRule | None) -> Iterator[np.ndarray]:
+def _candidates(
+    payoffs: np.ndarray, constraints: sparse.csr_array, rule: LinearRule | None
+) -> Iterator[np.ndarray]:
     """Answers from ever more forgiving formulations. The last ones give up the selection for feasibility."""
     joints = payoffs.shape[1]
     if rule is None:
@@ -56,7 +59,11 @@ def _candidates(payoffs: np.ndarray, constraints: sparse.csr_array, rule: Linear
         if projection.max() > 0:
             yield projection
     else:
-        floors = payoffs + (rule.offsets - rule.offsets.min())[:, None] if rule.egalitarian else (rule.weights @ payoffs)[None]
+        floors = (
+            payoffs + (rule.offsets - rule.offsets.min())[:, None]
+            if rule.egalitarian
+            else (rule.weights @ payoffs)[None]
+        )
         floors = floors - floors.max(axis=1).min()
         floors = floors / (np.ptp(floors, axis=1).max() or 1.0)
         # HiGHS drops coefficients below 1e-9 and allows violations of 1e-10; magnified rows shrink both.
@@ -66,10 +73,14 @@ def _candidates(payoffs: np.ndarray, constraints: sparse.csr_array, rule: Linear
         yield from _maximise_least(-magnification * constraints, sparse.csr_array((0, joints)))
 
 
-def _maximise_least(floors: np.ndarray | sparse.csr_array, constraints: sparse.csr_array) -> Iterator[np.ndarray]:
+def _maximise_least(
+    floors: np.ndarray | sparse.csr_array, constraints: sparse.csr_array
+) -> Iterator[np.ndarray]:
     """The distribution x with constraints·x ≤ 0 that maximises the least of floors·x, if HiGHS finds it."""
     joints = floors.shape[1]
-    rows = sparse.block_array([[constraints, None], [-sparse.csr_array(floors), np.ones((floors.shape[0], 1))]])
+    rows = sparse.block_array(
+        [[constraints, None], [-sparse.csr_array(floors), np.ones((floors.shape[0], 1))]]
+    )
     result = linprog(
         np.append(np.zeros(joints), -1.0),
         A_ub=rows,

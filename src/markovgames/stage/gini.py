@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.runtime.compilation import inlined, subroutine
+from markovgames.runtime.vectors import add_multiple, dot, fill, set_multiple
 from markovgames.stage.matrix_game import Stage, assess, count_joints, measure_scales, write_constraint
 from markovgames.stage.simplex import row_capacity
-from markovgames.stage.vectors import add_multiple, dot, fill, set_multiple
 
 
 class GiniRule(NamedTuple):

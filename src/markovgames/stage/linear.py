@@ -1,24 +1,19 @@
-"""Stage equilibria that linear programs select: best weighted welfare, egalitarian, and minimax.
-
-The last two maximise the least of several payoffs, the "floors". Floor `lead` becomes the objective, less one
-extra column: the amount by which the least floor falls short of it.
-"""
+"""Stage equilibria that linear programs select: best weighted welfare, egalitarian, and minimax."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.runtime.compilation import inlined, subroutine
+from markovgames.runtime.compilation import inlined
+from markovgames.runtime.vectors import add_multiple, extremes, fill, first_largest, set_multiple
 from markovgames.stage.matrix_game import (
     Stage,
-    assess,
     count_joints,
     is_pure_equilibrium,
     measure_scales,
-    write_constraint,
 )
-from markovgames.stage.simplex import Simplex, add_row, begin, new_simplex, pivot
-from markovgames.stage.vectors import add_multiple, extremes, fill, first_largest, set_multiple
+from markovgames.stage.program import Program, optimise
+from markovgames.stage.simplex import Simplex, new_simplex
 
 # Shares of the objective's spread: the perturbation against ties, and welfare as the egalitarian tie-break.
 _NOISE = 1e-9
@@ -35,7 +30,9 @@ class LinearRule(NamedTuple):
     simplex: Simplex
 
 
-def new_linear_rule(most_actions: int, most_joints: int, constraints: int, weights: np.ndarray, egalitarian: bool) -> LinearRule:
+def new_linear_rule(
+    most_actions: int, most_joints: int, constraints: int, weights: np.ndarray, egalitarian: bool
+) -> LinearRule:
     players = len(weights)
     return LinearRule(
         egalitarian,
@@ -46,60 +43,6 @@ def new_linear_rule(most_actions: int, most_joints: int, constraints: int, weigh
         np.empty(max(most_actions, players)),
         new_simplex(constraints + players, most_joints + 1),
     )
-
-
-@inlined
-def _worst_floor(rule: LinearRule, size: int, floors: int) -> tuple[float, int]:
-    fill(rule.levels, 0.0, floors)
-    for position in range(size):
-        shortfalls = rule.shortfalls[rule.simplex.basic[position] * floors :]
-        add_multiple(rule.levels, rule.simplex.inverse[position, 0], shortfalls, floors)
-    floor = first_largest(rule.levels, floors)
-    return rule.levels[floor], floor
-
-
-@subroutine
-def _optimise(stage: Stage, rule: LinearRule, summed: int, floors: int, incentives: bool, leeway: float) -> tuple[int, int]:
-    """Pivot until nothing is violated. Returns the sizes of the answer in `stage` and of the basis; 0 on failure."""
-    simplex = rule.simplex
-    columns = summed + (floors > 0)
-    # Minimax reads the second player's strategy off the costs, so there the noise must not exceed the leeway.
-    noise = _NOISE if incentives else leeway
-    begin(simplex, summed, noise)
-    simplex.costs[summed], simplex.rows[0, summed] = 1.0, 0.0
-    size = 1
-    for _ in range(200 + 50 * len(simplex.basic)):
-        support, position, violation = 0, -1, leeway
-        for index in range(size):
-            mass = simplex.inverse[index, 0]
-            if -mass > violation:
-                position, violation = index, -mass
-            if simplex.basic[index] < summed:
-                stage.joints[support], stage.probabilities[support] = simplex.basic[index], mass
-                support += 1
-        if size == len(simplex.basic):
-            break
-        row = simplex.rows[size]
-        if floors > 0:
-            shortfall, floor = _worst_floor(rule, size, floors)
-            if shortfall > violation:
-                position, violation, simplex.tags[size] = size, shortfall, floor
-                for column in range(columns):
-                    row[column] = rule.shortfalls[column * floors + floor]
-        if incentives:
-            gain, player, signal, action = assess(stage, support)
-            if gain > violation or (gain > 0 and position < 0):
-                position, row[summed] = size, 0.0
-                write_constraint(stage, player, signal, action, row)
-        if position < 0:
-            return support, size
-        if position == size:
-            add_row(simplex, size)
-            size += 1
-        size = pivot(simplex, size, columns, position, 1e-3 * noise)
-        if size == 0:
-            break
-    return 0, 0
 
 
 @inlined
@@ -117,7 +60,9 @@ def _pose_minimax(stage: Stage, rule: LinearRule) -> int:
         against_lead = payoffs[action * replies + lead]
         rule.objective[action] = (against_lead + rule.levels[lead]) * scale
         for reply in range(replies):
-            rule.shortfalls[action * replies + reply] = (against_lead - payoffs[action * replies + reply]) * scale
+            rule.shortfalls[action * replies + reply] = (
+                against_lead - payoffs[action * replies + reply]
+            ) * scale
     fill(rule.shortfalls[actions * replies :], -1.0, replies)
     set_multiple(rule.simplex.costs, -1.0, rule.objective, actions)
     return lead
@@ -134,8 +79,10 @@ def _multiply_by_reply(stage: Stage, rule: LinearRule, support: int, size: int, 
         multiplier = 0.0
         for position in range(size):
             column = simplex.basic[position]
-            multiplier += (rule.objective[column] if column < actions else -1.0) * simplex.inverse[position, row]
-        strategy[simplex.tags[row]] += multiplier
+            multiplier += (rule.objective[column] if column < actions else -1.0) * simplex.inverse[
+                position, row
+            ]
+        strategy[simplex.tags[row, 1]] += multiplier
         strategy[lead] -= multiplier
     played = 0
     for reply in range(replies):
@@ -167,7 +114,7 @@ def _pose_egalitarian(stage: Stage, rule: LinearRule) -> None:
         rule.simplex.costs[joint] = cost + _WELFARE_SHARE * rule.simplex.costs[joint]
         for player in range(players):
             shortfall = payoff - stage.payoffs[player, joint] + (rule.offsets[lead] - rule.offsets[player])
-            rule.shortfalls[joint * players + player] = max(shortfall / spread, -2.0)
+            rule.shortfalls[joint * players + player] = max(shortfall / spread, -1.5)
     fill(rule.shortfalls[joints * players :], -1.0, players)
 
 
@@ -224,8 +171,11 @@ def find_pure(stage: Stage, rule: LinearRule) -> int:
 
 
 @inlined
-def solve_linear(stage: Stage, rule: LinearRule) -> int:
-    """After `find_pure` found none: write an unchecked answer into `stage`, and return its size or 0."""
+def solve_linear(stage: Stage, rule: LinearRule, hint: np.ndarray) -> int:
+    """After `find_pure` found none: write an unchecked answer into `stage`, and return its size or 0.
+
+    `hint` is one state's entry of `new_hints`, and is updated.
+    """
     leeway = measure_scales(stage)
     summed, floors, lead = count_joints(stage), 0, -1
     if _is_constant_sum(stage):
@@ -238,5 +188,9 @@ def solve_linear(stage: Stage, rule: LinearRule) -> int:
         if rule.egalitarian:
             floors = len(stage.counts)
             _pose_egalitarian(stage, rule)
-    support, size = _optimise(stage, rule, summed, floors, lead < 0, leeway)
+    # Minimax reads the second player's strategy off the costs, so there the noise must not exceed the leeway.
+    program = Program(
+        summed, floors, lead < 0, leeway, _NOISE if lead < 0 else leeway, rule.shortfalls, rule.levels
+    )
+    support, size = optimise(stage, rule.simplex, program, hint)
     return _multiply_by_reply(stage, rule, support, size, lead) if lead >= 0 and size > 0 else support

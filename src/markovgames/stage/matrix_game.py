@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.runtime.compilation import inlined, subroutine
-from markovgames.stage.vectors import extremes, fill, first_largest
+from markovgames.runtime.vectors import extremes, fill, first_largest
 
 # Gains below this share of a player's payoff spread never count as a violation...
 _FINEST = 4e-15
@@ -114,6 +114,42 @@ def is_pure_equilibrium(stage: Stage, joint: int) -> bool:
     return True
 
 
+@inlined
+def solve_if_unique(stage: Stage) -> int:
+    """Write the answer of a 2×2 game that plainly has only one, and return its size; else return 0.
+
+    That is when a strictly dominant action has a strict best reply, or when best replies go round in a circle.
+    """
+    if len(stage.counts) != 2 or stage.counts[0] != 2 or stage.counts[1] != 2:
+        return 0
+    first, second = stage.payoffs[0], stage.payoffs[1]
+    # What each gains by its action 1 over its action 0, against the other's 0 and 1.
+    first_0, first_1 = first[2] - first[0], first[3] - first[1]
+    second_0, second_1 = second[1] - second[0], second[3] - second[2]
+    if first_0 * first_1 * second_0 * second_1 == 0:
+        return 0
+    if (first_0 > 0) == (first_1 > 0):
+        row = first_0 > 0
+        column = (second_1 if row else second_0) > 0
+    elif (second_0 > 0) == (second_1 > 0):
+        column = second_0 > 0
+        row = (first_1 if column else first_0) > 0
+    elif (first_0 > 0) == (second_0 > 0):
+        return 0
+    else:
+        rows, columns = 1 / abs(second_0 - second_1), 1 / abs(first_0 - first_1)
+        for joint in range(4):
+            stage.joints[joint] = joint
+            stage.probabilities[joint] = (
+                abs(second_0 if joint >= 2 else second_1)
+                * rows
+                * (abs(first_0 if joint % 2 else first_1) * columns)
+            )
+        return 4
+    stage.joints[0], stage.probabilities[0] = 2 * row + column, 1.0
+    return 1
+
+
 @subroutine
 def assess(stage: Stage, size: int) -> tuple[float, int, int, int]:
     """Set `regrets` for the answer's first `size` entries, from the original payoffs.
@@ -182,7 +218,9 @@ def check_answer(stage: Stage, size: int) -> int:
 @inlined
 def is_within_tolerance(stage: Stage) -> bool:
     """Whether the measured regrets are within the tolerances, or as small as rounding lets them be."""
-    within = True
     for player in range(len(stage.counts)):
-        within &= stage.regrets[player] <= max(stage.tolerances[player], 2 * stage.leeway[player])
-    return within
+        if not stage.regrets[player] <= stage.tolerances[player]:
+            low, high = extremes(stage.payoffs[player], count_joints(stage))
+            if not stage.regrets[player] <= 2 * _FINEST * (high - low):
+                return False
+    return True

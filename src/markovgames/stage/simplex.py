@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.runtime.compilation import inlined
-from markovgames.stage.vectors import add_multiple, dot, fill, set_multiple
+from markovgames.runtime.vectors import add_multiple, dot, fill, first_smallest, set_multiple
 
 # A stage whose tight rows would hold more numbers than this goes to the fallback solver.
 _MOST_ENTRIES = 1 << 26
@@ -19,18 +19,18 @@ _MOST_ENTRIES = 1 << 26
 
 class Simplex(NamedTuple):
     rows: np.ndarray  # (capacity, columns) the sum row, then the tight rows
-    tags: np.ndarray  # (capacity,) the caller's name for each row
+    tags: np.ndarray  # (capacity, 2) the caller's name for each row
     inverse: np.ndarray  # (position, row) of the basis; column 0 is x, as only row 0 has a right-hand side
     basic: np.ndarray  # (capacity,) the column at each position
     costs: np.ndarray  # (columns,) reduced costs, infinite for basic columns
     multipliers: np.ndarray  # (capacity,) reduced costs of the rows' slacks
-    pivot_row: np.ndarray  # (columns,) scratch
+    rates: np.ndarray  # (columns,) scratch: how fast each column raises the leaving variable
     entering: np.ndarray  # (capacity,) scratch
     jitter: np.ndarray  # (columns,) rising irregularly within [0, 1], to break ties toward early columns
 
 
 def row_capacity(constraints: int, columns: int) -> int:
-    return min(constraints, columns, max(8, _MOST_ENTRIES // columns)) + 2
+    return min(constraints, columns, max(8, _MOST_ENTRIES // columns)) + 3
 
 
 @lru_cache(maxsize=8)
@@ -42,7 +42,7 @@ def new_simplex(constraints: int, columns: int) -> Simplex:
     capacity = row_capacity(constraints, columns)
     return Simplex(
         np.empty((capacity, columns)),
-        np.empty(capacity, np.int64),
+        np.empty((capacity, 2), np.int32),
         np.empty((capacity, capacity)),
         np.empty(capacity, np.uint32),
         np.empty(columns),
@@ -54,23 +54,65 @@ def new_simplex(constraints: int, columns: int) -> Simplex:
 
 
 @inlined
-def begin(simplex: Simplex, summed: int, noise: float) -> None:
-    """Start at the cheapest of the first `summed` columns, which sum to 1. `costs` holds their costs.
+def invert_basis(simplex: Simplex, size: int) -> bool:
+    """Invert the basis given by `rows` and `basic` by Gauss–Jordan elimination. False if it is nearly singular."""
+    inverse, basic = simplex.inverse, simplex.basic
+    for row in range(size):
+        for position in range(size):
+            inverse[row, position] = simplex.rows[row, basic[position]]
+    for row in range(size):
+        largest = row
+        for position in range(row, size):
+            largest = position if abs(inverse[row, position]) > abs(inverse[row, largest]) else largest
+        divisor = inverse[row, largest]
+        if abs(divisor) < 1e-6:
+            return False
+        if largest != row:
+            basic[row], basic[largest] = basic[largest], basic[row]
+            for other in range(size):
+                inverse[other, row], inverse[other, largest] = inverse[other, largest], inverse[other, row]
+        inverse[row, row] = 1.0
+        set_multiple(inverse[row], 1 / divisor, inverse[row], size)
+        for other in range(size):
+            if other != row:
+                factor, inverse[other, row] = inverse[other, row], 0.0
+                add_multiple(inverse[other], -factor, inverse[row], size)
+    return True
 
-    Tied costs stall the method, so they are perturbed by up to `noise`.
+
+@inlined
+def reduce_costs(simplex: Simplex, size: int, columns: int) -> None:
+    """Turn `costs` into the reduced costs of an inverted basis."""
+    fill(simplex.multipliers, 0.0, size)
+    for position in range(size):
+        add_multiple(
+            simplex.multipliers, -simplex.costs[simplex.basic[position]], simplex.inverse[position], size
+        )
+    for row in range(size):
+        add_multiple(simplex.costs, simplex.multipliers[row], simplex.rows[row], columns)
+    for position in range(size):
+        simplex.costs[simplex.basic[position]] = np.inf
+    simplex.multipliers[0] = 0.0  # the sum row has no slack
+
+
+@inlined
+def bound_attractive(simplex: Simplex, size: int, columns: int, slack: float) -> bool:
+    """If some reduced costs are negative, write `rows[size]` as a bound on the sum of those variables.
+
+    Pivoting the most negative in on that row restores dual feasibility. The bound is too loose for any feasible x
+    to reach, as no variable or slack exceeds 3, so the row drops out again.
     """
-    costs = simplex.costs
-    add_multiple(costs, noise, simplex.jitter, summed)
-    cheapest, lowest = 0, costs[0]
-    for column in range(summed):
-        if costs[column] < lowest:
-            cheapest, lowest = column, costs[column]
-    for column in range(summed):
-        costs[column] -= lowest
-    costs[cheapest] = np.inf
-    fill(simplex.rows[0], 1.0, summed)
-    simplex.basic[0] = cheapest
-    simplex.inverse[0, 0] = 1.0
+    row, attractive = simplex.rows[size], 0
+    for column in range(columns):
+        row[column] = simplex.costs[column] < -slack
+        attractive += simplex.costs[column] < -slack
+    for other in range(1, size):
+        if simplex.multipliers[other] < -slack:
+            add_multiple(row, -1.0, simplex.rows[other], columns)
+            attractive += 1
+    if attractive > 0:
+        add_multiple(row, -4.0 * attractive, simplex.rows[0], columns)
+    return attractive > 0
 
 
 @inlined
@@ -79,9 +121,7 @@ def add_row(simplex: Simplex, size: int) -> None:
     inverse = simplex.inverse
     fill(inverse[size], 0.0, size)
     for position in range(size):
-        coefficient = simplex.rows[size, simplex.basic[position]]
-        if coefficient != 0:
-            add_multiple(inverse[size], -coefficient, inverse[position], size)
+        add_multiple(inverse[size], -simplex.rows[size, simplex.basic[position]], inverse[position], size)
         inverse[position, size] = 0.0
     inverse[size, size] = 1.0
     simplex.multipliers[size] = 0.0
@@ -89,7 +129,9 @@ def add_row(simplex: Simplex, size: int) -> None:
 
 
 @inlined
-def _ratio_test(rates: np.ndarray, costs: np.ndarray, length: int, best: float, smallest: float, slack: float) -> tuple[int, float]:
+def _ratio_test(
+    rates: np.ndarray, costs: np.ndarray, length: int, best: float, smallest: float, slack: float
+) -> tuple[int, float]:
     """The index whose rate / (cost + slack) most exceeds `best`, or -1. Among ties, `slack` favours large pivots."""
     chosen = -1
     for index in range(length):
@@ -110,42 +152,44 @@ def _drop_row(simplex: Simplex, size: int, columns: int, position: int, row: int
             inverse[other, row] = inverse[other, last]
         set_multiple(simplex.rows[row], 1.0, simplex.rows[last], columns)
         simplex.multipliers[row] = simplex.multipliers[last]
-        simplex.tags[row] = simplex.tags[last]
+        simplex.tags[row, 0], simplex.tags[row, 1] = simplex.tags[last, 0], simplex.tags[last, 1]
 
 
 @inlined
-def pivot(simplex: Simplex, size: int, columns: int, position: int, slack: float) -> int:
-    """Drive the negative variable at `position` out of the basis. Returns the new size, or 0 on failure."""
-    inverse, costs, rates, entering = simplex.inverse, simplex.costs, simplex.pivot_row, simplex.entering
-    leaving = inverse[position]
+def pivot(simplex: Simplex, size: int, columns: int, position: int, slack: float, bounding: bool) -> int:
+    """Drive the variable at `position` out of the basis. Returns the new size, or 0 on failure.
+
+    That variable is negative, or if `bounding`, the slack of the row from `bound_attractive`.
+    """
+    inverse, costs, rates, entering = simplex.inverse, simplex.costs, simplex.rates, simplex.entering
+    leaving, multipliers = inverse[position], simplex.multipliers
     set_multiple(entering, -1.0, leaving, size)
     set_multiple(rates, entering[0], simplex.rows[0], columns)
     for row in range(1, size):
-        if entering[row] != 0:
-            add_multiple(rates, entering[row], simplex.rows[row], columns)
+        add_multiple(rates, entering[row], simplex.rows[row], columns)
 
-    smallest = min(1e-9, 1e-2 * entering[0])
-    column, best = _ratio_test(rates, costs, columns, 1e-300, smallest, slack)
-    entering[0] = 0.0  # the sum row has no slack
-    simplex.multipliers[0] = 0.0
-    loosened, _ = _ratio_test(entering, simplex.multipliers, size, best, smallest, slack)
+    smallest, entering[0] = min(1e-9, 1e-2 * entering[0]), 0.0
+    if bounding:
+        column, loosened = first_smallest(costs, columns), first_smallest(multipliers, size)
+        loosened = loosened if multipliers[loosened] < costs[column] else -1
+    else:
+        column, best = _ratio_test(rates, costs, columns, 1e-300, smallest, 2 * slack)
+        loosened, _ = _ratio_test(entering, multipliers, size, best, smallest, 2 * slack)
     if loosened < 0 and column < 0:
         return 0
 
-    step = costs[column] / rates[column] if loosened < 0 else simplex.multipliers[loosened] / entering[loosened]
+    step = max(
+        0.0, costs[column] / rates[column] if loosened < 0 else multipliers[loosened] / entering[loosened]
+    )
     for index in range(columns):
         costs[index] = max(costs[index] - step * rates[index], 0.0)
     for row in range(size):
-        simplex.multipliers[row] = max(simplex.multipliers[row] - step * entering[row], 0.0)
+        multipliers[row] = max(multipliers[row] - step * entering[row], 0.0)
     if simplex.basic[position] < columns:
         costs[simplex.basic[position]] = step
 
-    if loosened >= 0:
-        fill(entering, 0.0, size)
-        entering[loosened] = 1.0
-    else:
-        for row in range(size):
-            entering[row] = simplex.rows[row, column]
+    for row in range(size):
+        entering[row] = simplex.rows[row, column] if loosened < 0 else row == loosened
     set_multiple(leaving, 1 / dot(leaving, entering, size), leaving, size)
     for other in range(size):
         if other != position:

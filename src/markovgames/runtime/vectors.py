@@ -48,3 +48,12 @@ def first_largest(vector: np.ndarray, length: int) -> int:
         if vector[index] > high:
             best, high = index, vector[index]
     return best
+
+
+@reduction
+def first_smallest(vector: np.ndarray, length: int) -> int:
+    best, low = 0, vector[0]
+    for index in range(length):
+        if vector[index] < low:
+            best, low = index, vector[index]
+    return best

@@ -1,0 +1,3 @@
+from markovgames.cli.main import main
+
+main()

@@ -1,0 +1,52 @@
+"""`markovgames certify`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import markovgames as mg
+from markovgames.cli import options
+from markovgames.cli.terminal import note, with_progress
+
+
+def certify(
+    game_file: options.GameFile,
+    policy_file: Annotated[
+        Path, typer.Argument(metavar="POLICY", help="A saved policy.", show_default=False)
+    ],
+    concept: options.Concept = "cce",
+    discount: options.Discount = None,
+    horizon: options.Horizon = None,
+    terminating: options.Terminating = False,
+    start: options.Start = None,
+    step: Annotated[int, typer.Option(help="Certify from this step on.")] = 0,
+    threads: options.Threads = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the certificate as JSON.")] = None,
+    as_json: options.AsJson = False,
+    show: options.Show = 10,
+) -> None:
+    """Print a policy's exact values, and what each player gains by deviating."""
+    from markovgames.cli import documents, summaries
+    from markovgames.formats.atomic import replacing
+
+    if out:
+        options.refuse_overwriting(out, game_file, policy_file)
+
+    def work() -> tuple[str, str]:
+        game = options.open_game(game_file, discount, horizon, terminating, start)
+        policy = mg.load_policy(policy_file, game)
+        if policy.num_steps not in (1, game.horizon) and (game.horizon or policy.valid_for is None):
+            note(
+                f"note: the policy has {policy.num_steps} steps, and the game's horizon is {game.horizon or 'endless'}; see --horizon"
+            )
+        certificate = mg.certify(game, policy, concept.lower(), step=step, threads=threads)
+        document = documents.dumps(documents.certificate(certificate)) if as_json or out else ""
+        return document, document if as_json else summaries.certificate(certificate, show)
+
+    document, text = with_progress(work)
+    print(text)
+    if out:
+        with replacing(out) as file:
+            file.write(document.encode())
+        note(f"saved the certificate to {out}")

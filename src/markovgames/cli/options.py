@@ -1,0 +1,71 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import markovgames as mg
+from markovgames.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from markovgames.model.game import Game
+
+GameFile = Annotated[
+    str, typer.Argument(metavar="GAME", help="A game table (CSV) or a saved game.", show_default=False)
+]
+Discount = Annotated[
+    str | None,
+    typer.Option(metavar="X[,Y...]", help="One discount, or one for each player. Replaces the file's."),
+]
+Horizon = Annotated[int | None, typer.Option(help="The number of steps. Replaces the file's.")]
+Terminating = Annotated[
+    bool, typer.Option("--terminating", help="Probability missing from a row ends the game.")
+]
+Start = Annotated[
+    str | None, typer.Option(metavar="STATE", help="Start in this state. A table starts in any, uniformly.")
+]
+Concept = Annotated[str, typer.Option(metavar="cce|ce|nash", help="The kind of equilibrium.")]
+Threads = Annotated[int | None, typer.Option(help="By default, all cores.")]
+Seed = Annotated[int, typer.Option(help="For methods that draw random numbers.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of the summary.")]
+Show = Annotated[int, typer.Option(min=0, help="The most states to list in the summary.")]
+
+
+def parse_numbers(text: str | None, option: str) -> float | list[float] | None:
+    """One number, or several separated by commas."""
+    if text is None:
+        return None
+    parts = text.split(",")
+    try:
+        numbers = [float(part) for part in parts]
+    except ValueError:
+        raise InvalidInput(f"{option} takes numbers separated by commas, not {text!r}") from None
+    if len(parts) == 2 and parts[0] == "0" and parts[1].isdigit() and len(parts[1]) > 1:
+        raise InvalidInput(
+            f"{option} {text}: commas separate the players' numbers; write a decimal as 0.{parts[1]}"
+        )
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+def open_game(
+    source: str, discount: str | None, horizon: int | None, terminating: bool, start: str | None = None
+) -> "Game":
+    from markovgames.model.labels import label_text
+
+    game = mg.load(
+        source, discount=parse_numbers(discount, "--discount"), horizon=horizon, terminating=terminating
+    )
+    if start is None:
+        return game
+    initial = [label_text(state) == start for state in game.states]
+    if not any(initial):
+        raise InvalidInput(
+            f"--start: there is no state {start!r}; the first is {label_text(game.states[0])!r}"
+        )
+    return game.replace(initial=initial)
+
+
+def refuse_overwriting(out: Path, *inputs: str | Path) -> None:
+    if out.exists() and any(Path(source).exists() and out.samefile(source) for source in inputs):
+        raise InvalidInput(f"--out {out} would overwrite an input; choose another name")

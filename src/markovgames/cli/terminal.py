@@ -1,0 +1,94 @@
+"""Long work in a terminal: a progress bar on stderr, and a prompt answer to Ctrl-C."""
+
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+from markovgames.runtime.progress import observe
+
+Result = TypeVar("Result")
+
+_QUIET_SECONDS = 1.0
+_LOG_SECONDS = 10.0
+
+
+def printable(text: str) -> str:
+    """Users' text with control characters spelt out, so that it cannot drive the terminal."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    )
+
+
+def note(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+class _Display:
+    """Workers only leave their latest report here; the main thread draws it."""
+
+    def __init__(self) -> None:
+        self._latest: tuple[str, float, float | None] = ("working", 0, None)
+        self._compiling = self._told_of_compiling = False
+        self._started = self._logged = time.monotonic()
+        self._bar: Any = None
+        self._shown: tuple[str, Any] | None = None
+
+    def advanced(self, task: str, done: float, total: float | None) -> None:
+        self._latest = task, done, total
+
+    def compiling(self) -> None:
+        self._compiling = True
+
+    def draw(self) -> None:
+        if self._compiling and not self._told_of_compiling:
+            self._told_of_compiling = True
+            note("compiling kernels for this machine; later runs start at once")
+        task, done, total = self._latest
+        if not sys.stderr.isatty():
+            if total and time.monotonic() - self._logged > _LOG_SECONDS:
+                self._logged = time.monotonic()
+                note(f"{task}: {done / total:.0%}")
+        elif time.monotonic() - self._started > _QUIET_SECONDS:
+            self._draw_bar(task, done, total)
+
+    def _draw_bar(self, task: str, done: float, total: float | None) -> None:
+        if self._bar is None:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            self._bar = Progress(
+                console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False
+            )
+            self._bar.start()
+        if self._shown is None or self._shown[0] != task:
+            if self._shown:
+                self._bar.remove_task(self._shown[1])
+            self._shown = task, self._bar.add_task(task, total=total)
+        self._bar.update(self._shown[1], completed=done, total=total, refresh=True)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+
+
+def with_progress(work: Callable[[], Result]) -> Result:
+    """Run `work` on another thread, since Python takes Ctrl-C only between calls into LLVM, pandas or HiGHS."""
+    display = _Display()
+
+    def observed() -> Result:
+        with observe(display):
+            return work()
+
+    pool = ThreadPoolExecutor(1)
+    try:
+        future = pool.submit(observed)
+        while not wait([future], timeout=0.1).done:
+            display.draw()
+        return future.result()
+    finally:
+        display.close()
+        pool.shutdown(wait=False)

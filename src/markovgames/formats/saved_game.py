@@ -1,0 +1,84 @@
+"""A game in our own container."""
+
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from markovgames.errors import InvalidGame
+from markovgames.formats.archive import Archive, read_archive, write_archive
+from markovgames.model.game import Game
+from markovgames.model.layer import Layer, make_layer
+from markovgames.model.noise import Bernoulli, Gaussian, Noise, Outcomes
+from markovgames.model.outcomes import layer_from_outcomes
+from markovgames.model.spaces import Spaces
+
+
+def write_game(game: Game, path: str | PathLike[str]) -> None:
+    distinct = {id(layer.rewards): layer for layer in game.layers}  # steps may share a layer
+    numbers = {key: number for number, key in enumerate(distinct)}
+    arrays = {"discount": game.discount, "initial": game.initial}
+    noises = []
+    for number, layer in enumerate(distinct.values()):
+        noise, layer_arrays = _split_layer(layer)
+        noises.append(noise)
+        arrays |= {f"layer{number}/{name}": array for name, array in layer_arrays.items()}
+    steps = [numbers[id(layer.rewards)] for layer in game.layers]
+    write_archive(
+        path, "game", game.spaces, {"horizon": game.horizon, "steps": steps, "noises": noises}, arrays
+    )
+
+
+def read_game(path: str | PathLike[str]) -> Game:
+    with read_archive(path, ("game",), InvalidGame) as archive:
+        spaces, header = archive.spaces(), archive.header
+        layers = [
+            _read_layer(archive, f"layer{number}/", spaces, noise)
+            for number, noise in enumerate(header["noises"])
+        ]
+        discount, initial = archive.array("discount", np.float64), archive.array("initial", np.float64)
+        return Game([layers[number] for number in header["steps"]], discount, header["horizon"], initial)
+
+
+def _split_layer(layer: Layer) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    noise, matrix = layer.noise, layer.transitions
+    if isinstance(noise, Outcomes):
+        return {"kind": "outcomes"}, noise._asdict()
+    arrays = {
+        "starts": matrix.indptr.astype(np.int64),
+        "successors": matrix.indices,
+        "probabilities": matrix.data,
+        "rewards": layer.rewards,
+    }
+    if isinstance(noise, Gaussian):
+        return {"kind": "gaussian"}, {**arrays, "std": noise.std}
+    if isinstance(noise, Bernoulli):
+        return {"kind": "bernoulli", "low": float(noise.low), "high": float(noise.high)}, arrays
+    return {"kind": "none"}, arrays
+
+
+def _read_layer(archive: Archive, folder: str, spaces: Spaces, stored_noise: dict[str, Any]) -> Layer:
+    successors, probabilities = (
+        archive.array(folder + "successors", np.int32),
+        archive.array(folder + "probabilities", np.float64),
+    )
+    starts, rewards = (
+        archive.starts(folder + "starts", len(successors)),
+        archive.array(folder + "rewards", np.float64, 2),
+    )
+    if len(starts) != spaces.num_rows + 1:
+        raise ValueError(f"{folder}starts.npy does not fit the actions")
+    noise: Noise | None = None
+    match stored_noise["kind"]:
+        case "outcomes":
+            rows = np.repeat(np.arange(spaces.num_rows), np.diff(starts))
+            return layer_from_outcomes(spaces, rows, successors, probabilities, rewards, terminating=True)
+        case "gaussian":
+            noise = Gaussian(archive.array(folder + "std", np.float64, None))
+        case "bernoulli":
+            noise = Bernoulli(stored_noise["low"], stored_noise["high"])
+    transitions = sparse.csr_array(
+        (probabilities, successors, starts.astype(np.int32)), (spaces.num_rows, spaces.num_states)
+    )
+    return make_layer(spaces, rewards, transitions, terminating=True, noise=noise, copy=False)

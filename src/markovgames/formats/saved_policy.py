@@ -1,0 +1,62 @@
+"""A policy in our own container."""
+
+from os import PathLike
+
+import numpy as np
+from scipy import sparse
+
+from markovgames.errors import InvalidPolicy
+from markovgames.formats.archive import Archive, read_archive, write_archive
+from markovgames.model.faults import as_whole_number, normalise_runs
+from markovgames.model.mixtures import Mixtures
+from markovgames.model.policy import Policy
+from markovgames.model.spaces import Spaces
+from markovgames.model.supports import Supports, support_arrays
+
+
+def write_policy(policy: Policy, path: str | PathLike[str]) -> None:
+    play = policy.play
+    arrays = {name: array for name, array in play.arrays._asdict().items() if name != "offsets"}
+    form = "supports" if isinstance(play, Supports) else "mixtures"
+    write_archive(path, "policy", policy.spaces, {"form": form, "valid_for": policy.valid_for}, arrays)
+
+
+def read_policy(path: str | PathLike[str], spaces: Spaces | None) -> Policy:
+    """The policy, which must belong to `spaces` if those are given."""
+    with read_archive(path, ("policy",), InvalidPolicy) as archive:
+        own, valid_for = archive.spaces(), archive.header["valid_for"]
+        if spaces is not None:
+            own.require_same(spaces)
+        play = {"supports": _read_supports, "mixtures": _read_mixtures}[archive.header["form"]](
+            archive, spaces or own
+        )
+        return Policy(play, None if valid_for is None else as_whole_number(valid_for, "valid_for", 1))
+
+
+def _read_supports(archive: Archive, spaces: Spaces) -> Supports:
+    joints, probabilities = (
+        archive.indices("joints", np.uint32, spaces.most_joints),
+        archive.array("probabilities", np.float64),
+    )
+    starts = archive.starts("starts", len(joints))
+    choices = archive.indices("choices", np.uint32, len(starts) - 1, 2)
+    if (
+        choices.shape[1] != spaces.num_states
+        or not len(choices)
+        or probabilities.shape != joints.shape
+        or not (probabilities > 0).all()
+    ):
+        raise ValueError("the arrays do not fit each other")
+    normalise_runs(probabilities, starts, lambda run: f"distribution {run}", InvalidPolicy)
+    largest = np.maximum.reduceat(joints, starts[:-1])
+    distinct = sparse.csr_array((np.ones(len(joints), bool), joints.astype(np.int64), starts.copy()))
+    distinct.sum_duplicates()
+    if distinct.nnz < len(joints) or (largest[choices] >= spaces.joint_counts).any():
+        raise ValueError("a joint action is repeated or does not exist")
+    return Supports(spaces, support_arrays(choices, starts, joints, probabilities))
+
+
+def _read_mixtures(archive: Archive, spaces: Spaces) -> Mixtures:
+    weights = archive.array("weights", np.float64)
+    components = np.diff(archive.starts("starts", len(weights))).reshape(-1, spaces.num_states)
+    return Mixtures.checked(spaces, components, weights, archive.array("strategies", np.float64))
