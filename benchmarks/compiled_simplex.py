@@ -67,7 +67,5 @@ def solve_with_quantecon(game, concept):
     """(the probability of each row at each step, the number of stages that cycled until the iteration cap)"""
     shape, layer = game.actions[0].astype(np.int64), game.layers[0].arrays
     play = np.zeros((game.horizon, game.num_states, shape.prod()))
-    capped = _induce(
-        shape, concept == "ce", count_constraints(shape, concept), *layer[2:], game.discount, play
-    )
+    capped = _induce(shape, concept == "ce", count_constraints(shape, concept), *layer[2:], game.discount, play)
     return play.reshape(game.horizon, -1), capped

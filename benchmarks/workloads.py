@@ -9,9 +9,7 @@ import markovgames as mg
 def random_rows(rng, states, shape, successors=3, family="random"):
     """The arguments of `Game.from_rows`. With as many successors as states, transitions are dense."""
     rows, players = states * int(np.prod(shape)), len(shape)
-    rewards = (
-        rng.integers(0, 4, (rows, players)).astype(float) if family == "tied" else rng.random((rows, players))
-    )
+    rewards = rng.integers(0, 4, (rows, players)).astype(float) if family == "tied" else rng.random((rows, players))
     if family == "competitive":
         rewards += 0.05 * rng.random((rows, players)) - rewards.mean(axis=1, keepdims=True)
     if successors >= states:

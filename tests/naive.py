@@ -11,9 +11,7 @@ def stage_tables(game, step, later):
     layer = game.layer(step)
     rows = layer.rewards + game.discount * (layer.transitions.toarray() @ later)
     ends = np.cumsum(game.actions.prod(axis=1))[:-1]
-    return [
-        part.reshape(*counts, -1) for part, counts in zip(np.split(rows, ends), game.actions, strict=True)
-    ]
+    return [part.reshape(*counts, -1) for part, counts in zip(np.split(rows, ends), game.actions, strict=True)]
 
 
 def best_reply(payoffs, joint, player, swaps):
@@ -92,8 +90,7 @@ def incentive_rows(payoffs, concept):
             for joint in np.ndindex(shape):
                 if signal in (None, joint[player]):
                     row[joint] = (
-                        payoffs[player][(*joint[:player], action, *joint[player + 1 :])]
-                        - payoffs[player][joint]
+                        payoffs[player][(*joint[:player], action, *joint[player + 1 :])] - payoffs[player][joint]
                     )
             rows.append(row.ravel())
     return np.array(rows)

@@ -59,9 +59,7 @@ def random_game(
     """Action counts vary by state unless `actions` fixes them."""
     rng = np.random.default_rng(seed)
     states, players = states or rng.integers(1, 6), players or rng.integers(1, 4)
-    counts = np.broadcast_to(
-        rng.integers(1, 5, (states, players)) if actions is None else actions, (states, players)
-    )
+    counts = np.broadcast_to(rng.integers(1, 5, (states, players)) if actions is None else actions, (states, players))
     if turn_based:
         counts = np.where(np.arange(players) == rng.integers(players, size=(states, 1)), counts, 1)
     rewards, transitions = [], []
@@ -90,8 +88,7 @@ def random_policy(seed, game, kind, steps):
         components = [[random_strategies(rng, game) for _ in range(steps)] for _ in range(3)]
         return mg.Policy.mixture(game, rng.dirichlet(np.ones(3), (steps, game.num_states)), components)
     table = [
-        np.concatenate([sparse_distribution(rng, size) for size in game.actions.prod(axis=1)])
-        for _ in range(steps)
+        np.concatenate([sparse_distribution(rng, size) for size in game.actions.prod(axis=1)]) for _ in range(steps)
     ]
     return mg.Policy.correlated(game, table)
 

@@ -40,9 +40,7 @@ def run(seed):
     for states, actions, successors, horizon in CASES:
         game = random_game(rng, states, (actions,), successors, discount=0.99, horizon=horizon)
         pairs = np.divmod(np.arange(game.num_rows), actions)
-        model = DiscreteDP(
-            game.rewards[:, 0].copy(), sparse.csr_matrix(game.transitions, copy=True), 0.99, *pairs
-        )
+        model = DiscreteDP(game.rewards[:, 0].copy(), sparse.csr_matrix(game.transitions, copy=True), 0.99, *pairs)
         theirs, (values, _) = timed(partial(backward_induction, model, horizon))
         single, _ = timed(partial(mg.solve, game, threads=1))
         ours, solution = timed(partial(mg.solve, game))

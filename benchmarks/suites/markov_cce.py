@@ -56,16 +56,12 @@ def run(seed):
                 if (states := sizes[concept == "ce"]) is None or (family == "tied" and len(shape) > 3):
                     continue
                 game = random_game(rng, states, shape, successors, family, horizon=10)
-                theirs, (play, capped) = timed(
-                    partial(solve_with_quantecon, game, concept), 0.2, warm_up=False
-                )
+                theirs, (play, capped) = timed(partial(solve_with_quantecon, game, concept), 0.2, warm_up=False)
                 single, _ = timed(partial(mg.solve, game, concept, threads=1), 0.2)
                 ours, solution = timed(partial(mg.solve, game, concept), 0.2)
                 checking, certificate = timed(partial(mg.certify, game, solution.policy, concept), 0.1)
                 assert certificate.perfect_gap <= solution.bound <= solution.eps.max()
-                verdict = f"{baseline_gap(game, concept, play):.0e}" + (
-                    f", {capped} cycled" if capped else ""
-                )
+                verdict = f"{baseline_gap(game, concept, play):.0e}" + (f", {capped} cycled" if capped else "")
                 speeds = ratio(theirs / single), ratio(theirs / ours)
                 row(
                     concept.upper(),

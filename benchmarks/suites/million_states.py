@@ -20,9 +20,7 @@ def resident(field):
 
 def measure(seed, family, concept):
     rng = np.random.default_rng(seed)
-    assert (
-        mg.solve(random_game(rng, 2, (3, 3), horizon=2), concept).certificate.gap < 1e-6
-    )  # load the kernels
+    assert mg.solve(random_game(rng, 2, (3, 3), horizon=2), concept).certificate.gap < 1e-6  # load the kernels
     arrays = random_rows(rng, 1_000_000, (3, 3), 3, family)
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     before, times = resident("VmRSS"), [time.perf_counter()]

@@ -28,10 +28,12 @@ if TYPE_CHECKING:
     from markovgames.solvers.solve import solve as solve
 
 _NAMES_BY_MODULE = {
+    "analysis": ["simulate"],
     "certificate.certificate": ["Certificate", "certify"],
     "certificate.deviation": ["Deviation"],
     "errors": ["InvalidGame", "InvalidInput", "InvalidPolicy", "NotConverged", "TooLarge"],
     "formats.files": ["load", "load_policy"],
+    "learning": ["Agent", "HistoryPolicy", "learn"],
     "model.exploration": ["Outcome"],
     "model.game": ["Game"],
     "model.noise": ["Bernoulli", "Gaussian"],
@@ -42,7 +44,7 @@ _NAMES_BY_MODULE = {
     "solvers.solve": ["solve"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
-_SUBPACKAGES: list[str] = []
+_SUBPACKAGES = ["analysis", "equilibria", "games", "hardness", "interop", "learning"]
 
 __all__ = sorted([*_MODULE_OF, *_SUBPACKAGES])
 

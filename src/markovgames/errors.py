@@ -35,6 +35,10 @@ class TooLarge(InvalidInput, MemoryError):
     """The job is past the free memory or a stated limit of size."""
 
 
+class MissingExtra(ImportError):
+    """An optional library is not installed."""
+
+
 class NotConverged(RuntimeError):
     """A solver could not prove its answer. `solution` is the best that it found."""
 

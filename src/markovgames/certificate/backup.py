@@ -10,7 +10,7 @@ import numpy as np
 from markovgames.model.layer import LayerArrays
 from markovgames.model.spaces import Spaces
 from markovgames.model.supports import SupportArrays
-from markovgames.runtime.compilation import inlined, kernel, subroutine
+from markovgames.runtime.compilation import inlined, int64, kernel, subroutine, uint32, uint64
 from markovgames.runtime.tickets import Tickets, finish_ticket, prefetch, take_ticket
 from markovgames.runtime.vectors import dot
 
@@ -20,9 +20,7 @@ class Question(NamedTuple):
     discount: np.ndarray  # (players,)
     centre: np.ndarray  # (players,) taken off every reward
     order: np.ndarray  # the states in the order to visit them; empty for their own order
-    responses: (
-        np.ndarray
-    )  # written: what to play for each state, player and recommended action; empty to skip
+    responses: np.ndarray  # written: what to play for each state, player and recommended action; empty to skip
     response_starts: np.ndarray
     last_loss: np.ndarray  # (1,) with one player: a step after which following is known to be best
 
@@ -44,9 +42,9 @@ def new_scratch(spaces: Spaces) -> Scratch:
 
 @inlined
 def _expected(layer: LayerArrays, row: int, later: np.ndarray, player: int) -> float:
-    entry, stop = np.uint64(layer.starts[np.uint64(row)]), np.uint64(layer.starts[np.uint64(row + 1)])
-    one, place = np.uint64(1), np.uint64(player)
-    if later.shape[1] == 1 and stop - entry == np.uint64(len(later)):
+    entry, stop = uint64(layer.starts[uint64(row)]), uint64(layer.starts[uint64(row + 1)])
+    one, place = uint64(1), uint64(player)
+    if later.shape[1] == 1 and stop - entry == uint64(len(later)):
         return dot(layer.probabilities[entry:], later.reshape(-1), len(later))
     even = odd = 0.0  # two sums do not wait for each other
     while entry + one < stop:
@@ -60,8 +58,8 @@ def _expected(layer: LayerArrays, row: int, later: np.ndarray, player: int) -> f
 
 @inlined
 def _payoff(layer: LayerArrays, question: Question, row: int, player: int, later: np.ndarray) -> float:
-    reward = layer.rewards[np.uint64(row), np.uint64(player)] - question.centre[np.uint64(player)]
-    return reward + question.discount[np.uint64(player)] * _expected(layer, row, later, player)
+    reward = layer.rewards[uint64(row), uint64(player)] - question.centre[uint64(player)]
+    return reward + question.discount[uint64(player)] * _expected(layer, row, later, player)
 
 
 @inlined
@@ -72,21 +70,17 @@ def _respond(question: Question, cell: int, first: int, stop: int, action: int) 
 
 
 @inlined
-def _best_swaps(
-    question: Question, scratch: Scratch, profiles: int, cell: int, count: int, stride: int
-) -> float:
+def _best_swaps(question: Question, scratch: Scratch, profiles: int, cell: int, count: int, stride: int) -> float:
     """The value of the best answer to each recommendation, given `masses` and `payoffs`."""
     total = 0.0
     for recommended in range(count):
         seen = False
         for profile in scratch.profiles[:profiles]:
-            mass = scratch.masses[np.uint64(profile + recommended * stride)]
+            mass = scratch.masses[uint64(profile + recommended * stride)]
             if mass > 0:
                 for action in range(count):
                     earlier = scratch.gains[action] if seen else 0.0
-                    scratch.gains[action] = (
-                        earlier + mass * scratch.payoffs[np.uint64(profile + action * stride)]
-                    )
+                    scratch.gains[action] = earlier + mass * scratch.payoffs[uint64(profile + action * stride)]
                 seen = True
         best = recommended
         if seen:
@@ -110,14 +104,12 @@ def _best_against_mix(
     player: int,
     stride: int,
 ) -> float:
-    count, players = np.int64(layer.actions[state, player]), len(question.discount)
+    count, players = int64(layer.actions[state, player]), len(question.discount)
     first, stop = policy.starts[choice], policy.starts[choice + 1]
     profiles = 0
     for entry in range(first, stop):
         joint = policy.joints[entry]
-        profile = np.uint32(
-            joint - np.uint32(joint // np.uint32(stride)) % np.uint32(count) * np.uint32(stride)
-        )
+        profile = uint32(joint - uint32(joint // uint32(stride)) % uint32(count) * uint32(stride))
         scratch.profiles[profiles] = profile
         profiles += scratch.weights[profile] == 0
         scratch.weights[profile] += policy.probabilities[entry]
@@ -127,7 +119,7 @@ def _best_against_mix(
         for index in range(profiles):
             joint_action = scratch.profiles[index] + action * stride
             payoff = _payoff(layer, question, layer.row_starts[state] + joint_action, player, later[1])
-            scratch.payoffs[np.uint64(joint_action)] = payoff
+            scratch.payoffs[uint64(joint_action)] = payoff
             total += scratch.weights[scratch.profiles[index]] * payoff
         if total > best:
             best, best_action = total, action
@@ -178,11 +170,11 @@ def _back_up_state(
     if stop - first == 1:
         rest, row = policy.joints[first], first_row + policy.joints[first]
         for player in range(players - 1, -1, -1):
-            count = np.uint32(layer.actions[state, player])
+            count = uint32(layer.actions[state, player])
             own = rest
             if player > 0:
-                own, rest = np.uint32(rest % count), np.uint32(rest // count)
-            best = _best_against_pure(layer, question, later, state, row, np.int64(own), player, stride)
+                own, rest = uint32(rest % count), uint32(rest // count)
+            best = _best_against_pure(layer, question, later, state, row, int64(own), player, stride)
             now[0, state, player] = _payoff(layer, question, row, player, later[0])
             now[1, state, player] = best
             stride *= count
@@ -225,12 +217,12 @@ def _back_up_alone(
     )
     loses = False
     for state in range(first, stop):
-        first_row, choice = np.uint32(layer.row_starts[state]), choices[state]
+        first_row, choice = uint32(layer.row_starts[state]), choices[state]
         best, value = -np.inf, 0.0
-        for row in range(first_row, np.uint32(layer.row_starts[state + 1])):
+        for row in range(first_row, uint32(layer.row_starts[state + 1])):
             payoff = (rewards[row] - centre) + discount * _expected(layer, row, best_values, 0)
             best = payoff if payoff > best else best
-        for entry in range(np.uint64(policy.starts[choice]), np.uint64(policy.starts[choice + 1])):
+        for entry in range(uint64(policy.starts[choice]), uint64(policy.starts[choice + 1])):
             played = first_row + policy.joints[entry]
             value += policy.probabilities[entry] * (
                 (rewards[played] - centre) + discount * _expected(layer, played, values, 0)
@@ -265,11 +257,11 @@ def back_up(
         if sweep != previous:
             prefetch(tickets, later)
         choices = policy.choices[min(step, len(policy.choices) - 1)]
-        first, stop = np.uint32(tickets.edges[piece]), np.uint32(tickets.edges[piece + 1])
+        first, stop = uint32(tickets.edges[piece]), uint32(tickets.edges[piece + 1])
         if len(question.discount) == 1 and len(question.order) == len(question.responses) == 0:
             _back_up_alone(layer, policy, question, later, now, choices, step, first, stop)
         else:
             for position in range(first, stop):
-                state = np.int64(question.order[position] if len(question.order) else np.uint32(position))
-                _back_up_state(layer, policy, question, scratch, later, now, state, np.int64(choices[state]))
+                state = int64(question.order[position] if len(question.order) else uint32(position))
+                _back_up_state(layer, policy, question, scratch, later, now, state, int64(choices[state]))
         finish_ticket(tickets)

@@ -83,9 +83,7 @@ class Certificate:
     def q_values(self) -> np.ndarray:
         """(rows, players) the value of playing each row at `step` and following the policy afterwards."""
         layer = self.game.layer(self.step)
-        return self._unit() * layer.rewards + self.game.discount * (
-            layer.transitions @ self._evaluation.next_values
-        )
+        return self._unit() * layer.rewards + self.game.discount * (layer.transitions @ self._evaluation.next_values)
 
     def occupancy(self, player: int = 0) -> np.ndarray:
         """(states,) expected visits from the initial distribution, discounted as `player` does."""
@@ -152,9 +150,7 @@ class _Normalized(Certificate):
 def normalizer(game: Game) -> np.ndarray:
     """(players,) what turns discounted sums into averages."""
     if game.discount.max() == 1:
-        raise InvalidInput(
-            "normalized values are multiplied by 1 − discount, so they need every discount below 1"
-        )
+        raise InvalidInput("normalized values are multiplied by 1 − discount, so they need every discount below 1")
     return 1 - game.discount
 
 
@@ -186,6 +182,4 @@ def certify(
             'a Nash gap needs independent play, and this policy is correlated; certify it as "cce" or "ce"'
         )
     require_memory(56 * game.num_states * game.num_players, "the certificate", "use a smaller game")
-    return Certificate(
-        game, policy, concept, step, evaluate(game, policy, concept == "ce", step, threads), threads
-    )
+    return Certificate(game, policy, concept, step, evaluate(game, policy, concept == "ce", step, threads), threads)

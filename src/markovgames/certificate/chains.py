@@ -12,9 +12,7 @@ _LARGEST_DENSE = 200
 _KRYLOV_STEPS = 40
 
 
-def row_weights(
-    spaces: Spaces, starts: np.ndarray, joints: np.ndarray, probabilities: np.ndarray
-) -> sparse.csr_array:
+def row_weights(spaces: Spaces, starts: np.ndarray, joints: np.ndarray, probabilities: np.ndarray) -> sparse.csr_array:
     """(states, rows) the chance of playing each row. Times the transitions, it is the chain."""
     rows = joints + np.repeat(spaces.row_starts[:-1], np.diff(starts))
     return sparse.csr_array(
@@ -53,9 +51,7 @@ def discounted_sums(
     rank = np.empty(size, np.int32)
     rank[order] = np.arange(size)
     chain = chain[order]
-    chain = sparse.csr_array(
-        (discount * chain.data, rank[chain.indices], chain.indptr.astype(np.int32)), chain.shape
-    )
+    chain = sparse.csr_array((discount * chain.data, rank[chain.indices], chain.indptr.astype(np.int32)), chain.shape)
     arrays = frozen(chain.indptr.view(np.uint32)), frozen(chain.indices.view(np.uint32)), chain.data
 
     def swept(source: np.ndarray, sums: np.ndarray) -> np.ndarray:

@@ -35,11 +35,7 @@ class Deviation:
         signal = as_whole_number(recommended or 0, "recommended", 0)
         if signal >= spaces.actions.flat[cell]:
             raise InvalidInput(f"{spaces.describe_choice(cell)}: there is no action {recommended}")
-        return int(
-            self.responses[min(step - self.start, len(self.responses) - 1)][
-                spaces.action_starts[cell] + signal
-            ]
-        )
+        return int(self.responses[min(step - self.start, len(self.responses) - 1)][spaces.action_starts[cell] + signal])
 
     @cached_property
     def policy(self) -> Policy:
@@ -47,12 +43,8 @@ class Deviation:
         spaces = self.followed.spaces
         steps = [self.followed.entries(step) for step in range(self.start)]
         for step, responses in enumerate(self.responses, self.start):
-            starts, joints, probabilities = deviate(
-                spaces, self.followed.entries(step), self.player, responses
-            )
-            merged = sparse.csr_array(
-                (probabilities, joints, starts), (spaces.num_states, spaces.most_joints)
-            )
+            starts, joints, probabilities = deviate(spaces, self.followed.entries(step), self.player, responses)
+            merged = sparse.csr_array((probabilities, joints, starts), (spaces.num_states, spaces.most_joints))
             merged.sum_duplicates()
             steps.append((merged.indptr, merged.indices, merged.data))
         return Policy(Supports.from_steps(spaces, steps))

@@ -78,9 +78,7 @@ def evaluate(
         if record:
             record(responses)
     if record:
-        question = question._replace(
-            responses=obedient_responses(spaces), response_starts=spaces.action_starts
-        )
+        question = question._replace(responses=obedient_responses(spaces), response_starts=spaces.action_starts)
     scratches: dict[int, Scratch] = defaultdict(lambda: new_scratch(spaces))
     stepwise = record or game.is_time_varying
     with Sweeper(spaces.row_starts, _worst_seconds(game), threads) as sweeper:
@@ -99,9 +97,7 @@ def evaluate(
     remaining = game.horizon - step if game.horizon else np.inf
     (values, best), (next_values, _) = estimates[step % 2], estimates[(step + 1) % 2]
     shift = scales.centre * annuity(game.discount, remaining) if scales.centre.any() else scales.centre
-    next_shift = np.divide(
-        shift - scales.centre, game.discount, out=np.zeros(players), where=game.discount > 0
-    )
+    next_shift = np.divide(shift - scales.centre, game.discount, out=np.zeros(players), where=game.discount > 0)
     return Evaluation(values + shift, best - values, next_values + next_shift, error)
 
 
@@ -139,9 +135,7 @@ def _evaluate_tail(game: Game, policy: Policy, swaps: bool) -> tuple[np.ndarray,
     )
     estimates = np.zeros((1, 2, game.num_states, players))
     current = estimates[0]
-    sweep = _task(
-        (layer.arrays, policy.play.supports(last), question), {0: new_scratch(spaces)}, estimates, last
-    )
+    sweep = _task((layer.arrays, policy.play.supports(last), question), {0: new_scratch(spaces)}, estimates, last)
 
     def solve(entries: Entries, player: int, sums: np.ndarray, tolerance: float) -> None:
         weights = row_weights(spaces, *entries)

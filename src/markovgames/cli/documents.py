@@ -83,16 +83,10 @@ def first_step(policy: Policy) -> dict[str, list[dict[str, Any]]]:
     starts, joints, probabilities = policy.entries(0)
     states = np.repeat(np.arange(spaces.num_states), np.diff(starts))
     actions = spaces.split_joints(states, joints)
-    columns = [
-        map(label_text, spaces.action_labels.take(states, player, own))
-        for player, own in enumerate(actions.T)
-    ]
+    columns = [map(label_text, spaces.action_labels.take(states, player, own)) for player, own in enumerate(actions.T)]
     played = [
         {"actions": labels, "probability": probability}
         for probability, *labels in zip(probabilities.tolist(), *columns, strict=True)
     ]
     edges = starts.tolist()
-    return {
-        label_text(label): played[edges[state] : edges[state + 1]]
-        for state, label in enumerate(spaces.states)
-    }
+    return {label_text(label): played[edges[state] : edges[state + 1]] for state, label in enumerate(spaces.states)}

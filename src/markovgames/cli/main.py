@@ -2,23 +2,21 @@
 
 import gc
 import os
+import pkgutil
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 import markovgames as mg
-from markovgames.cli.certify import certify
-from markovgames.cli.info import info
-from markovgames.cli.solve import solve
+from markovgames.cli import commands
 from markovgames.cli.terminal import printable
-from markovgames.errors import InvalidInput, NotConverged
+from markovgames.errors import InvalidInput, MissingExtra, NotConverged
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
-for command in (solve, certify, info):
-    app.command()(command)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for module in pkgutil.iter_modules(commands.__path__):
+    app.command()(getattr(import_module(f"{commands.__name__}.{module.name}"), module.name))
 
 
 def _show_version(asked: bool) -> None:
@@ -36,28 +34,33 @@ def _options(
     """Compute, learn and certify equilibria of finite stochastic games."""
 
 
-def main() -> None:
-    """Exit with 0 on success, 1 if an answer could not be proved, 2 on a user's error and 130 on Ctrl-C."""
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # Importing makes many lasting objects; scanning them, now and at exit, would be a quarter of a small solve.
-    gc.set_threshold(200_000)
+def run(arguments: list[str]) -> int:
+    """Returns 0 on success, 1 if an answer could not be proved, 2 on a user's error and 130 on Ctrl-C."""
     try:
-        app(prog_name="markovgames")
+        app(arguments, prog_name="markovgames")
     except NotConverged as error:
-        _fail(str(error), 1)
-    except (InvalidInput, MemoryError) as error:
-        _fail(str(error) or "out of memory", 2)
+        return _fail(str(error), 1)
+    except (InvalidInput, MissingExtra, MemoryError) as error:
+        return _fail(str(error) or "out of memory", 2)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
     except SystemExit as leaving:
-        if leaving.code == 130:
-            print("interrupted", file=sys.stderr, flush=True)
-            os._exit(130)  # a normal exit would wait for threads that are inside a kernel or the compiler
-        raise
-    finally:
-        gc.freeze()
+        return int(leaving.code or 0)
+    return 0
 
 
-def _fail(message: str, status: int) -> None:
+def _fail(message: str, status: int) -> int:
     print("error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    return status
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Importing makes many lasting objects; scanning them, now and at exit, would be a third of a small solve.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    if status == 130:
+        print("interrupted", file=sys.stderr, flush=True)
+        os._exit(status)  # a normal exit would wait for threads that are inside a kernel or the compiler
+    gc.freeze()
     sys.exit(status)

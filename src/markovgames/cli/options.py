@@ -19,9 +19,7 @@ Discount = Annotated[
     typer.Option(metavar="X[,Y...]", help="One discount, or one for each player. Replaces the file's."),
 ]
 Horizon = Annotated[int | None, typer.Option(help="The number of steps. Replaces the file's.")]
-Terminating = Annotated[
-    bool, typer.Option("--terminating", help="Probability missing from a row ends the game.")
-]
+Terminating = Annotated[bool, typer.Option("--terminating", help="Probability missing from a row ends the game.")]
 Start = Annotated[
     str | None, typer.Option(metavar="STATE", help="Start in this state. A table starts in any, uniformly.")
 ]
@@ -42,9 +40,7 @@ def parse_numbers(text: str | None, option: str) -> float | list[float] | None:
     except ValueError:
         raise InvalidInput(f"{option} takes numbers separated by commas, not {text!r}") from None
     if len(parts) == 2 and parts[0] == "0" and parts[1].isdigit() and len(parts[1]) > 1:
-        raise InvalidInput(
-            f"{option} {text}: commas separate the players' numbers; write a decimal as 0.{parts[1]}"
-        )
+        raise InvalidInput(f"{option} {text}: commas separate the players' numbers; write a decimal as 0.{parts[1]}")
     return numbers[0] if len(numbers) == 1 else numbers
 
 
@@ -53,16 +49,12 @@ def open_game(
 ) -> "Game":
     from markovgames.model.labels import label_text
 
-    game = mg.load(
-        source, discount=parse_numbers(discount, "--discount"), horizon=horizon, terminating=terminating
-    )
+    game = mg.load(source, discount=parse_numbers(discount, "--discount"), horizon=horizon, terminating=terminating)
     if start is None:
         return game
     initial = [label_text(state) == start for state in game.states]
     if not any(initial):
-        raise InvalidInput(
-            f"--start: there is no state {start!r}; the first is {label_text(game.states[0])!r}"
-        )
+        raise InvalidInput(f"--start: there is no state {start!r}; the first is {label_text(game.states[0])!r}")
     return game.replace(initial=initial)
 
 

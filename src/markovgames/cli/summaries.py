@@ -36,9 +36,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def game_line(game: Game) -> str:
-    discount = (
-        f"{game.discount[0]:g}" if np.ptp(game.discount) == 0 else f"({each_player(game, game.discount)})"
-    )
+    discount = f"{game.discount[0]:g}" if np.ptp(game.discount) == 0 else f"({each_player(game, game.discount)})"
     horizon = f"horizon {game.horizon:,}" if game.horizon else "no horizon"
     return f"{counted(game.num_states, 'state')}, {counted(game.num_players, 'player')}, discount {discount}, {horizon}"
 
@@ -95,8 +93,7 @@ def solution(solution: Solution, show: int) -> str:
     for state in range(min(show, game.num_states)):
         lead = [name(game.states[state]), *_values(certificate, state)]
         rows += [
-            [*(lead if index == 0 else [""] * len(lead)), line]
-            for index, line in enumerate(play_lines(policy, state))
+            [*(lead if index == 0 else [""] * len(lead)), line] for index, line in enumerate(play_lines(policy, state))
         ]
     return _page(facts, rows, game.num_states - show)
 
@@ -134,10 +131,7 @@ def play_lines(policy: Policy, state: int) -> list[str]:
     likeliest, rest = _likeliest(joint.ravel())
     lines = []
     for index in likeliest:
-        actions = (
-            name(menu[action])
-            for menu, action in zip(menus, np.unravel_index(index, joint.shape), strict=True)
-        )
+        actions = (name(menu[action]) for menu, action in zip(menus, np.unravel_index(index, joint.shape), strict=True))
         lines.append(f"{joint.flat[index]:.6f} ({', '.join(actions)})")
     return lines + rest
 
@@ -159,9 +153,7 @@ def _strategy(probabilities: np.ndarray, menu: Sequence[Hashable]) -> str:
 def _values(certificate: Certificate, state: int) -> list[str]:
     """Values within rounding of 0 show as 0."""
     values = certificate.values[state]
-    return [
-        f"{value:.7g}" for value in np.where(abs(values) <= certificate.game.scales.rounding, 0.0, values)
-    ]
+    return [f"{value:.7g}" for value in np.where(abs(values) <= certificate.game.scales.rounding, 0.0, values)]
 
 
 def _span(numbers: np.ndarray) -> str:
@@ -188,9 +180,7 @@ def _verdict(certificate: Certificate) -> str:
     excess = certificate.gaps / game.scales.default_eps
     if excess.max() <= 1:
         return f"a {kind} from every state, to within the default eps"
-    state, player = map(
-        int, np.unravel_index(np.where(excess > 1, certificate.gaps, 0).argmax(), excess.shape)
-    )
+    state, player = map(int, np.unravel_index(np.where(excess > 1, certificate.gaps, 0).argmax(), excess.shape))
     holds = (
         f"a {kind} from the start only"
         if (certificate.player_gaps <= game.scales.default_eps).all()

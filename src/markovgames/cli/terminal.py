@@ -16,11 +16,7 @@ _LOG_SECONDS = 10.0
 
 def printable(text: str) -> str:
     """Users' text with control characters spelt out, so that it cannot drive the terminal."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-    )
+    return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def note(message: str) -> None:

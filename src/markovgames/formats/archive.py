@@ -61,9 +61,7 @@ class Archive:
     def __init__(self, file: zipfile.ZipFile) -> None:
         self._file = file
         unpacked = sum(entry.file_size for entry in file.infolist()) + 20 * file.getinfo(_HEADER).file_size
-        require_memory(
-            1.5 * unpacked, f"unpacking {file.filename}", "it is too large for this machine, or damaged"
-        )
+        require_memory(1.5 * unpacked, f"unpacking {file.filename}", "it is too large for this machine, or damaged")
         self.header: dict[str, Any] = json.loads(file.read(_HEADER))
 
     def array(self, name: str, dtype: type, ndim: int | None = 1) -> np.ndarray:
@@ -99,15 +97,11 @@ class Archive:
         menus = tuple(map(_read_labels, self.header["menus"]))
         menu_of = self.indices("menu_of", np.int32, len(menus), 2).reshape(actions.shape)
         states, players = _read_labels(self.header["states"]), _read_labels(self.header["players"])
-        return Spaces(
-            actions, states=states, players=players, action_labels=ActionLabels(menus, frozen(menu_of))
-        )
+        return Spaces(actions, states=states, players=players, action_labels=ActionLabels(menus, frozen(menu_of)))
 
 
 @contextmanager
-def read_archive(
-    path: str | PathLike[str], kinds: tuple[str, ...], error: type[InvalidInput]
-) -> Iterator[Archive]:
+def read_archive(path: str | PathLike[str], kinds: tuple[str, ...], error: type[InvalidInput]) -> Iterator[Archive]:
     """Open a file of one of `kinds`. Whatever goes wrong in the block is reported as `error`, with the file's name."""
     with open(path, "rb") as stream:  # noqa: PTH123 (a missing file stays an OSError)
         try:

@@ -47,9 +47,7 @@ def read_delimited(file: BinaryIO, is_header: Callable[[list[str]], bool]) -> Ta
                 if not (names[column:] or [""])[0].lower().startswith(_NUMERIC)
             },
             keep_default_na=False,
-            na_values={
-                column: [""] for column, name in enumerate(names) if name.lower().startswith(_NUMERIC)
-            },
+            na_values={column: [""] for column, name in enumerate(names) if name.lower().startswith(_NUMERIC)},
             skip_blank_lines=False,
             skipinitialspace=True,
             float_precision="round_trip",
@@ -72,9 +70,7 @@ def read_delimited(file: BinaryIO, is_header: Callable[[list[str]], bool]) -> Ta
 
 def _split(line: str, separator: str) -> list[str]:
     try:
-        return [
-            cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        ]
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
     except csv.Error:
         return []
 

@@ -33,9 +33,7 @@ def load(
             except InvalidGame as cause:
                 raise InvalidGame(*(f"{path}: {fault}" for fault in cause.faults)) from None
     game = read_game(path)
-    changes = {
-        name: value for name, value in (("discount", discount), ("horizon", horizon)) if value is not None
-    }
+    changes = {name: value for name, value in (("discount", discount), ("horizon", horizon)) if value is not None}
     return game.replace(**changes) if changes else game
 
 

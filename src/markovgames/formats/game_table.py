@@ -72,9 +72,7 @@ def _reward_columns(names: list[str], players: list[str]) -> list[int]:
         if column < 0
     ]
     faults += [
-        f"the header has u_{player} but no a_{player}"
-        for player, column in rewards.items()
-        if column not in columns
+        f"the header has u_{player} but no a_{player}" for player, column in rewards.items() if column not in columns
     ]
     if faults:
         raise InvalidGame(*faults)
@@ -96,16 +94,10 @@ def _without_empty_rows(table: Table, state_column: int, others: list[int]) -> T
 def _delta_row(table: Table, state_column: int, action_columns: list[int]) -> np.ndarray:
     """Marks the row of discounts. "Delta" is that row only if it names no actions and there is no "delta"."""
     codes, labels = table.labels(state_column)
-    number = match_label(
-        "delta", {label: code for code, label in enumerate(labels) if len(label) == len("delta")}
-    )
+    number = match_label("delta", {label: code for code, label in enumerate(labels) if len(label) == len("delta")})
     marked = codes == number
     rows = table.take(marked)
-    if (
-        number >= 0
-        and labels[number] != "delta"
-        and not all(rows.is_blank(column).all() for column in action_columns)
-    ):
+    if number >= 0 and labels[number] != "delta" and not all(rows.is_blank(column).all() for column in action_columns):
         return np.zeros_like(marked)
     if marked.sum() > 1:
         raise InvalidGame(
@@ -163,9 +155,7 @@ def _order_rows(table: Table, spaces: Spaces, state_of: np.ndarray, actions: np.
 
     def repeated(row: int) -> str:
         first = int(((state_of == state_of[row]) & (actions == actions[row]).all(axis=1)).argmax())
-        return (
-            f"{table.place(row)}: {describe(state_of[row], actions[row])} is already on {table.place(first)}"
-        )
+        return f"{table.place(row)}: {describe(state_of[row], actions[row])} is already on {table.place(first)}"
 
     def missing(state: int) -> str:
         rows = np.flatnonzero(state_of == state)

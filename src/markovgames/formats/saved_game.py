@@ -25,17 +25,14 @@ def write_game(game: Game, path: str | PathLike[str]) -> None:
         noises.append(noise)
         arrays |= {f"layer{number}/{name}": array for name, array in layer_arrays.items()}
     steps = [numbers[id(layer.rewards)] for layer in game.layers]
-    write_archive(
-        path, "game", game.spaces, {"horizon": game.horizon, "steps": steps, "noises": noises}, arrays
-    )
+    write_archive(path, "game", game.spaces, {"horizon": game.horizon, "steps": steps, "noises": noises}, arrays)
 
 
 def read_game(path: str | PathLike[str]) -> Game:
     with read_archive(path, ("game",), InvalidGame) as archive:
         spaces, header = archive.spaces(), archive.header
         layers = [
-            _read_layer(archive, f"layer{number}/", spaces, noise)
-            for number, noise in enumerate(header["noises"])
+            _read_layer(archive, f"layer{number}/", spaces, noise) for number, noise in enumerate(header["noises"])
         ]
         discount, initial = archive.array("discount", np.float64), archive.array("initial", np.float64)
         return Game([layers[number] for number in header["steps"]], discount, header["horizon"], initial)

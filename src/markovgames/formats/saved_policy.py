@@ -27,9 +27,7 @@ def read_policy(path: str | PathLike[str], spaces: Spaces | None) -> Policy:
         own, valid_for = archive.spaces(), archive.header["valid_for"]
         if spaces is not None:
             own.require_same(spaces)
-        play = {"supports": _read_supports, "mixtures": _read_mixtures}[archive.header["form"]](
-            archive, spaces or own
-        )
+        play = {"supports": _read_supports, "mixtures": _read_mixtures}[archive.header["form"]](archive, spaces or own)
         return Policy(play, None if valid_for is None else as_whole_number(valid_for, "valid_for", 1))
 
 

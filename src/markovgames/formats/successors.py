@@ -49,12 +49,8 @@ def _read_to_state(table: Table, column: int, states: dict[str, int], faults: Fa
     def place(entry: int) -> str:
         return f"{table.place(int((codes == np.searchsorted(starts, entry, 'right') - 1).argmax()))}, column {table.names[column]}"
 
-    faults.add_where(
-        targets < 0, lambda entry: f"{place(entry)}: unknown state {labels[entry]!r}, which has no rows"
-    )
-    faults.add_where(
-        ~np.isfinite(probabilities), lambda entry: f"{place(entry)}: {explain_number(numerals[entry])}"
-    )
+    faults.add_where(targets < 0, lambda entry: f"{place(entry)}: unknown state {labels[entry]!r}, which has no rows")
+    faults.add_where(~np.isfinite(probabilities), lambda entry: f"{place(entry)}: {explain_number(numerals[entry])}")
     return sparse.csr_array((probabilities, np.maximum(targets, 0), starts), (len(texts), len(states)))[codes]
 
 

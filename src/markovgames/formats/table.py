@@ -42,9 +42,7 @@ class Table:
     def numbers(self, columns: list[int], faults: Faults, blank: float | None = None) -> np.ndarray:
         """(rows, columns). An empty cell is `blank`, or a fault if that is None."""
         numbers = np.empty((len(self.cells), len(columns)))
-        typed = {
-            column: self.labels(column) for column in columns if self.cells[column].dtype.kind not in "fiu"
-        }
+        typed = {column: self.labels(column) for column in columns if self.cells[column].dtype.kind not in "fiu"}
         parse = number_parser([text for _, texts in typed.values() for text in texts], self.decimal_comma)
         for index, column in enumerate(columns):
             if column in typed:
@@ -107,10 +105,7 @@ def columns_with_prefix(names: list[str], prefix: str) -> dict[str, int]:
     """{what follows the prefix: column}"""
     found: dict[str, int] = {}
     for column, name in enumerate(names):
-        if (
-            name.lower().startswith(prefix)
-            and found.setdefault(name[len(prefix) :].strip(), column) != column
-        ):
+        if name.lower().startswith(prefix) and found.setdefault(name[len(prefix) :].strip(), column) != column:
             raise InvalidGame(f"the header has the column {name!r} twice")
     return found
 

@@ -18,9 +18,7 @@ def rows_from_arrays(rewards: Any, transitions: Any) -> tuple[np.ndarray, np.nda
     except TypeError:
         raise InvalidGame("rewards and transitions must each hold one array for each state") from None
     if states == 0 or given != states:
-        raise InvalidGame(
-            f"rewards has {states} states and transitions has {given}; they must agree, and not be 0"
-        )
+        raise InvalidGame(f"rewards has {states} states and transitions has {given}; they must agree, and not be 0")
     # Equal shapes let all the states go as one block.
     stacked = all(isinstance(array, np.ndarray) and array.dtype != object for array in (rewards, transitions))
     blocks = (
@@ -38,9 +36,7 @@ def rows_from_arrays(rewards: Any, transitions: Any) -> tuple[np.ndarray, np.nda
                 f"rewards[{state}] has shape {reward.shape[1:]}, not (players, then each player's actions)"
             )
         if counts and len(shape) != counts[0].shape[1]:
-            raise InvalidGame(
-                f"rewards[{state}] has {len(shape)} players, and rewards[0] has {counts[0].shape[1]}"
-            )
+            raise InvalidGame(f"rewards[{state}] has {len(shape)} players, and rewards[0] has {counts[0].shape[1]}")
         if move.shape[1:] != (*shape, states):
             raise InvalidGame(
                 f"transitions[{state}] has shape {move.shape[1:]}, not (each player's actions, states) = {(*shape, states)}"
@@ -54,7 +50,5 @@ def rows_from_arrays(rewards: Any, transitions: Any) -> tuple[np.ndarray, np.nda
     columns = np.arange(states, dtype=np.int32)
     entries = [(move[mask := move != 0], np.broadcast_to(columns, move.shape)[mask]) for move in moves]
     probabilities, successors = map(np.concatenate, zip(*entries, strict=True))
-    matrix = sparse.csr_array(
-        (probabilities, successors, starts_of(sizes).astype(np.int32)), (len(sizes), states)
-    )
+    matrix = sparse.csr_array((probabilities, successors, starts_of(sizes).astype(np.int32)), (len(sizes), states))
     return np.concatenate(counts), np.concatenate(payoffs), matrix

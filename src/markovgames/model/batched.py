@@ -13,7 +13,7 @@ from markovgames.model.layer import Layer, make_layer, require_table
 from markovgames.model.noise import Noise
 from markovgames.model.runs import frozen, ranges, starts_of
 from markovgames.model.spaces import Spaces
-from markovgames.runtime.compilation import kernel
+from markovgames.runtime.compilation import kernel, uint64
 from markovgames.runtime.progress import report_progress
 
 _ROWS_PER_CALL = 1 << 16
@@ -29,15 +29,15 @@ def _look_up(
     numbers: np.ndarray,
 ) -> int:
     """Number each wanted vector, appending new ones to the `count` in `known`. `slots` is an open hash table."""
-    mask = np.uint64(len(slots) - 1)
+    mask = uint64(len(slots) - 1)
     for index in range(len(vectors)):
         if not wanted[index]:
             numbers[index] = 0
             continue
-        code = np.uint64(0)
+        code = uint64(0)
         for entry in vectors[index]:
-            code = (code ^ np.uint64(entry)) * np.uint64(0x9E3779B97F4A7C15)
-            code ^= code >> np.uint64(29)
+            code = (code ^ uint64(entry)) * uint64(0x9E3779B97F4A7C15)
+            code ^= code >> uint64(29)
         while True:
             number = slots[code & mask]
             if number < 0:
@@ -50,7 +50,7 @@ def _look_up(
                 same &= known[number, axis] == vectors[index, axis]
             if same:
                 break
-            code += np.uint64(1)
+            code += uint64(1)
         numbers[index] = number
     return count
 
@@ -97,9 +97,7 @@ def explore_in_batches(
     state_shape = first.shape[1:]
     numbers = _StateNumbers(first[0].size)
     numbers.number(first.reshape(len(first), -1), np.ones(len(first), bool))
-    fixed = (
-        [] if callable(actions) else [range(menu) if np.ndim(menu) == 0 else tuple(menu) for menu in actions]
-    )
+    fixed = [] if callable(actions) else [range(menu) if np.ndim(menu) == 0 else tuple(menu) for menu in actions]
     blocks = []
     done = rows = entries = 0
     most_states = 1
@@ -113,9 +111,7 @@ def explore_in_batches(
         sizes = np.diff(block.row_starts)
         owners = np.repeat(np.arange(len(states)), sizes)
         joint_actions = block.split_joints(owners, ranges(np.zeros_like(sizes), sizes))
-        rewards, successors, probabilities = _read_step(
-            step(states[owners], joint_actions), block, state_shape
-        )
+        rewards, successors, probabilities = _read_step(step(states[owners], joint_actions), block, state_shape)
         possible = probabilities != 0
         numbered = numbers.number(successors, possible.ravel())[possible.ravel()]
         if numbers.count > max_states:
@@ -159,15 +155,11 @@ def _block_spaces(counts: Any, states: int) -> Spaces:
     return Spaces(np.broadcast_to(counts, (states, counts.shape[-1])))
 
 
-def _read_step(
-    result: Any, block: Spaces, state_shape: tuple[int, ...]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _read_step(result: Any, block: Spaces, state_shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rewards (rows, players), successors (rows × k, width) and probabilities (rows, k)."""
     rows, players = block.num_rows, block.num_players
     if not isinstance(result, tuple) or len(result) not in (2, 3):
-        raise InvalidGame(
-            "a batched step must return (rewards, next states) or (rewards, next states, probabilities)"
-        )
+        raise InvalidGame("a batched step must return (rewards, next states) or (rewards, next states, probabilities)")
     rewards = as_numbers(result[0], "the rewards", InvalidGame)
     successors = _as_integers(result[1], "the next states")
     if len(result) == 2:
@@ -175,15 +167,11 @@ def _read_step(
     else:
         probabilities = as_numbers(result[2], "the probabilities", InvalidGame, copy=False)
         if probabilities.ndim == 0 or probabilities.shape[:-1] not in ((), (rows,)):
-            raise InvalidGame(
-                f"step's probabilities must have shape (k,) or ({rows}, k), not {probabilities.shape}"
-            )
+            raise InvalidGame(f"step's probabilities must have shape (k,) or ({rows}, k), not {probabilities.shape}")
         probabilities = np.broadcast_to(probabilities, (rows, probabilities.shape[-1]))
         expected = (*probabilities.shape, *state_shape)
     if successors.shape != expected:
         raise InvalidGame(f"step's next states must have shape {expected}, not {successors.shape}")
     if rewards.shape != (rows, players) and (players, rewards.shape) != (1, (rows,)):
-        raise InvalidGame(
-            f"step's rewards must have shape (rows, players) = {(rows, players)}, not {rewards.shape}"
-        )
+        raise InvalidGame(f"step's rewards must have shape (rows, players) = {(rows, players)}, not {rewards.shape}")
     return rewards.reshape(rows, players), successors.reshape(probabilities.size, -1), probabilities

@@ -51,9 +51,7 @@ class _Table:
     def __init__(self, starts: Iterable[Hashable], max_states: int) -> None:
         self.max_states = max_states
         self.states = list(starts)
-        self.numbers: dict[Hashable, int] = {None: -1} | {
-            state: number for number, state in enumerate(self.states)
-        }
+        self.numbers: dict[Hashable, int] = {None: -1} | {state: number for number, state in enumerate(self.states)}
         self.sizes, self.successors, self.probabilities = array("q"), array("i"), array("d")
         self.rewards, self.shares = array("d"), array("q")  # how many outcomes share each vector of rewards
         self.has_outcomes = False
@@ -142,9 +140,7 @@ def explore(
                 ) from None
     labels = ActionLabels.collect(menus_by_state, len(menus_by_state[0]))
     counts = np.array([len(menu) for menu in labels.menus])[labels.menu_of]
-    return table.layer(
-        Spaces(counts, states=table.states, players=players, action_labels=labels), terminating, noise
-    )
+    return table.layer(Spaces(counts, states=table.states, players=players, action_labels=labels), terminating, noise)
 
 
 def _read_menus(given: Any, state: Hashable) -> tuple[Sequence[Hashable], ...]:
@@ -158,7 +154,5 @@ def _read_menus(given: Any, state: Hashable) -> tuple[Sequence[Hashable], ...]:
             f"state {state!r}: actions must give a list of labels or a count for each player, not {given!r}"
         ) from None
     if not menus or not all(menus):
-        raise InvalidGame(
-            f"state {state!r}: every player needs an action (an idle player has one), but got {given!r}"
-        )
+        raise InvalidGame(f"state {state!r}: every player needs an action (an idle player has one), but got {given!r}")
     return menus

@@ -51,9 +51,7 @@ class Game:
         if horizon is not None:
             horizon = as_whole_number(horizon, "horizon", 1, InvalidGame)
         if len(layers) > 1 and horizon != len(layers):
-            raise InvalidGame(
-                f"a time-varying game's horizon is its number of steps, {len(layers)}, not {horizon}"
-            )
+            raise InvalidGame(f"a time-varying game's horizon is its number of steps, {len(layers)}, not {horizon}")
         vars(self).update(
             layers=tuple(layers),
             discount=_check_discount(discount, spaces),
@@ -78,9 +76,7 @@ class Game:
         **labels: Any,
     ) -> Game:
         """From `actions` (states, players), `rewards` (rows, players) and sparse or dense `transitions` (rows, states)."""
-        layer = make_layer(
-            Spaces(actions, **labels), rewards, transitions, terminating=terminating, noise=noise
-        )
+        layer = make_layer(Spaces(actions, **labels), rewards, transitions, terminating=terminating, noise=noise)
         return cls([layer], discount, horizon, initial)
 
     @classmethod
@@ -108,9 +104,7 @@ class Game:
         Row `rows[k]` leads with `probabilities[k]` to state `successors[k]`, or to the end if that is -1, and
         then pays `rewards[k]`.
         """
-        layer = layer_from_outcomes(
-            Spaces(actions, **labels), rows, successors, probabilities, rewards, terminating
-        )
+        layer = layer_from_outcomes(Spaces(actions, **labels), rows, successors, probabilities, rewards, terminating)
         return cls([layer], discount, horizon, initial)
 
     @classmethod
@@ -133,9 +127,7 @@ class Game:
                 raise InvalidGame(f"steps 0 and {step} have different discounts; pass one as discount=")
         first = games[0]
         if horizon not in (None, len(games)):
-            raise InvalidGame(
-                f"a time-varying game's horizon is its number of steps, {len(games)}, not {horizon}"
-            )
+            raise InvalidGame(f"a time-varying game's horizon is its number of steps, {len(games)}, not {horizon}")
         layers = [replace(game.layers[0], spaces=first.spaces) for game in games]
         return cls(
             layers,
@@ -287,9 +279,7 @@ class Game:
 
     def check_step(self, step: int) -> int:
         if as_whole_number(step, "step", 0) >= (self.horizon or np.inf):
-            raise InvalidInput(
-                f"there is no step {step}: the horizon is {self.horizon}, and steps count from 0"
-            )
+            raise InvalidInput(f"there is no step {step}: the horizon is {self.horizon}, and steps count from 0")
         return int(step)
 
     def sample(

@@ -29,9 +29,7 @@ def make_labels(labels: Iterable[Hashable] | None, count: int, kind: str) -> Lab
         if len(set(keys)) < count:
             raise InvalidGame(f"{kind}: the label {Counter(keys).most_common(1)[0][0]!r} occurs twice")
     except TypeError as cause:
-        raise InvalidGame(
-            f"{kind}: labels must be hashable, such as text, numbers or tuples ({cause})"
-        ) from None
+        raise InvalidGame(f"{kind}: labels must be hashable, such as text, numbers or tuples ({cause})") from None
     return made
 
 
@@ -79,9 +77,7 @@ class ActionLabels(NamedTuple):
         menu_of = []
         for state, menus in enumerate(menus_by_state):
             if len(menus) != players:
-                raise InvalidGame(
-                    f"state number {state}: {len(menus)} lists of actions for {players} players"
-                )
+                raise InvalidGame(f"state number {state}: {len(menus)} lists of actions for {players} players")
             menu_of.extend([known.setdefault(tuple(menu), len(known)) for menu in menus])
         return cls(tuple(known), frozen(np.array(menu_of, np.int64).reshape(-1, players)))
 

@@ -61,9 +61,7 @@ class Layer:
             rewards[:] = 0
             rewards[listed] = noise.rewards[entries[listed]]
         elif isinstance(noise, Bernoulli):
-            rewards = np.where(
-                rng.uniform(noise.low, noise.high, rewards.shape) < rewards, noise.high, noise.low
-            )
+            rewards = np.where(rng.uniform(noise.low, noise.high, rewards.shape) < rewards, noise.high, noise.low)
         elif isinstance(noise, Gaussian):
             rewards = rng.normal(rewards, np.broadcast_to(noise.std, self.rewards.shape)[rows])
         return rewards, successors
@@ -139,13 +137,9 @@ def _as_csr(transitions: Any, copy: bool) -> sparse.csr_array:
     try:
         given.check_format(full_check=True)
     except ValueError as cause:
-        raise InvalidGame(
-            f"transitions is a broken sparse matrix, or names an unknown state: {cause}"
-        ) from None
+        raise InvalidGame(f"transitions is a broken sparse matrix, or names an unknown state: {cause}") from None
     indices, starts = (array.astype(np.int32, copy=copy) for array in (given.indices, given.indptr))
-    return sparse.csr_array(
-        (as_numbers(given.data, "transitions", InvalidGame, copy), indices, starts), given.shape
-    )
+    return sparse.csr_array((as_numbers(given.data, "transitions", InvalidGame, copy), indices, starts), given.shape)
 
 
 def _check_entries(
@@ -177,15 +171,10 @@ def _check_noise(
         if not -np.inf < noise.low < noise.high < np.inf:
             raise InvalidGame(f"{noise} needs finite low < high")
         outside = ((rewards < noise.low) | (rewards > noise.high)).any(axis=1)
-        faults.add_where(
-            outside, lambda row: f"{describe(row)}: the rewards {rewards[row]} cannot be means of {noise}"
-        )
+        faults.add_where(outside, lambda row: f"{describe(row)}: the rewards {rewards[row]} cannot be means of {noise}")
     elif isinstance(noise, Gaussian):
         std = as_numbers(noise.std, "std", InvalidGame)
-        if (
-            std.shape not in ((), rewards.shape[1:], rewards.shape)
-            or not (np.isfinite(std) & (std >= 0)).all()
-        ):
+        if std.shape not in ((), rewards.shape[1:], rewards.shape) or not (np.isfinite(std) & (std >= 0)).all():
             raise InvalidGame(
                 "Gaussian's std must be finite and at least 0: one number, one for each player, or (rows, players)"
             )
@@ -195,9 +184,7 @@ def _check_noise(
     return noise
 
 
-def _rescale_rows(
-    matrix: sparse.csr_array, may_be_short: np.ndarray, describe: Callable[[int], str]
-) -> np.ndarray:
+def _rescale_rows(matrix: sparse.csr_array, may_be_short: np.ndarray, describe: Callable[[int], str]) -> np.ndarray:
     """Make rows sum to 1, apart from those that may be short and are. Returns the sums."""
     sums = matrix @ np.ones(matrix.shape[1])
     rows = np.flatnonzero((sums > 1 + ROUNDING) | ((sums < 1 - ROUNDING) & ~may_be_short))

@@ -64,9 +64,7 @@ class Mixtures:
     arrays: MixtureArrays
 
     @classmethod
-    def checked(
-        cls, spaces: Spaces, components: np.ndarray, weights: np.ndarray, strategies: np.ndarray
-    ) -> "Mixtures":
+    def checked(cls, spaces: Spaces, components: np.ndarray, weights: np.ndarray, strategies: np.ndarray) -> "Mixtures":
         """From `components` (steps, states), which counts them, and flat float arrays that the caller gives up."""
         starts, offsets = starts_of(components), starts_of(components * spaces.actions.sum(axis=1))
         if weights.shape != (starts[-1],) or strategies.shape != (offsets[-1],):
@@ -104,9 +102,7 @@ class Mixtures:
 
     def _expand_step(self, step: int) -> SupportArrays:
         spaces, rows = self.spaces, self.spaces.num_rows
-        require_memory(
-            12 * rows, f"listing a policy's {rows:,} joint actions", "use its marginals or samples"
-        )
+        require_memory(12 * rows, f"listing a policy's {rows:,} joint actions", "use its marginals or samples")
         starts, joints, probabilities = (
             np.empty(spaces.num_states + 1, np.int64),
             np.empty(rows, np.uint32),
@@ -128,17 +124,13 @@ class Mixtures:
             return False
         if self.spaces.joint_counts.sum() > MOST_ROWS / 16:  # too wide to compare with its marginals' product
             return True
-        return any(
-            Supports(self.spaces, self.supports(step)).is_correlated() for step in range(self.num_steps)
-        )
+        return any(Supports(self.spaces, self.supports(step)).is_correlated() for step in range(self.num_steps))
 
     def components(self, state: int, step: int) -> tuple[np.ndarray, list[np.ndarray]]:
         """The weights (components,), and for each player its strategies (components, actions)."""
         cell = step * self.spaces.num_states + state
         weights = self.arrays.weights[slice(*self.arrays.starts[cell : cell + 2])]
-        strategies = self.arrays.strategies[slice(*self.arrays.offsets[cell : cell + 2])].reshape(
-            len(weights), -1
-        )
+        strategies = self.arrays.strategies[slice(*self.arrays.offsets[cell : cell + 2])].reshape(len(weights), -1)
         edges = [0, *self.spaces.actions[state].cumsum().tolist()]
         return weights, [strategies[:, edges[player] : edges[player + 1]] for player in range(len(edges) - 1)]
 
@@ -160,9 +152,7 @@ class Mixtures:
         states = np.repeat(np.arange(spaces.num_states), np.diff(starts[first : stop + 1]))
         places = spaces.action_starts[:: spaces.num_players]
         widths = np.diff(places)[states]
-        masses = strategies[offsets[first] : offsets[stop]] * np.repeat(
-            weights[starts[first] : starts[stop]], widths
-        )
+        masses = strategies[offsets[first] : offsets[stop]] * np.repeat(weights[starts[first] : starts[stop]], widths)
         return np.bincount(ranges(places[states], widths), masses, places[-1])
 
     def sample(self, state: int, rng: np.random.Generator, step: int) -> tuple[int, ...]:

@@ -31,9 +31,7 @@ def layer_from_outcomes(
     if rows.dtype.kind not in "iu" or successors.dtype.kind not in "iu":
         raise InvalidGame("rows and successors must be integers")
     faults = Faults(InvalidGame)
-    faults.add_where(
-        (rows < 0) | (rows >= spaces.num_rows), lambda k: f"outcome {k}: there is no row {rows[k]}"
-    )
+    faults.add_where((rows < 0) | (rows >= spaces.num_rows), lambda k: f"outcome {k}: there is no row {rows[k]}")
     faults.raise_any()
     rows = rows.astype(np.int64)
     faults.add_where(
@@ -55,9 +53,7 @@ def layer_from_outcomes(
     faults.raise_any()
     probabilities /= np.where(off, sums, 1.0)[rows]
 
-    means = np.stack(
-        [np.bincount(rows, probabilities * column, spaces.num_rows) for column in rewards.T], axis=1
-    )
+    means = np.stack([np.bincount(rows, probabilities * column, spaces.num_rows) for column in rewards.T], axis=1)
     goes_on = successors >= 0
     transitions = sparse.csr_array(
         (probabilities[goes_on], (rows[goes_on], successors[goes_on])), (spaces.num_rows, spaces.num_states)
@@ -69,6 +65,4 @@ def layer_from_outcomes(
         probabilities[order],
         rewards[order],
     )
-    return make_layer(
-        spaces, means, transitions, terminating=True, noise=Outcomes(*map(frozen, table)), copy=False
-    )
+    return make_layer(spaces, means, transitions, terminating=True, noise=Outcomes(*map(frozen, table)), copy=False)

@@ -103,9 +103,7 @@ class Policy:
                 f"probabilities must have shape ({spaces.num_rows},) or (steps, {spaces.num_rows}), not {np.shape(probabilities)}"
             )
         cells = starts_of(np.tile(np.diff(spaces.row_starts), len(table)))
-        flat = normalise_runs(
-            table.ravel(), cells, lambda cell: describe_cell(spaces, cell, len(table)), InvalidPolicy
-        )
+        flat = normalise_runs(table.ravel(), cells, lambda cell: describe_cell(spaces, cell, len(table)), InvalidPolicy)
         entries = np.flatnonzero(flat)
         starts = np.searchsorted(entries, cells)
         joints = entries - np.repeat(cells[:-1], np.diff(starts))
@@ -128,9 +126,7 @@ class Policy:
         faults = Faults(InvalidPolicy)
         faults.add_where(
             (table < 0) | (table >= spaces.actions),
-            lambda cell: (
-                f"{spaces.describe_choice(cell % spaces.actions.size)}: there is no action {table.flat[cell]}"
-            ),
+            lambda cell: f"{spaces.describe_choice(cell % spaces.actions.size)}: there is no action {table.flat[cell]}",
         )
         faults.raise_any()
         cells = table.reshape(-1, spaces.actions.size).astype(np.int64) + spaces.action_starts[:-1]
@@ -213,6 +209,4 @@ class Policy:
         return min(as_whole_number(step, "step", 0), self.num_steps - 1)
 
     def __repr__(self) -> str:
-        return (
-            f"Policy(states={self.spaces.num_states}, players={self.spaces.num_players}: {self.describe()})"
-        )
+        return f"Policy(states={self.spaces.num_states}, players={self.spaces.num_players}: {self.describe()})"

@@ -76,9 +76,7 @@ class Spaces:
 
     def menu(self, state: int, player: int) -> Labels:
         """The labels of a player's actions in a state."""
-        return self.action_labels.menus[
-            self.action_labels.menu_of[self.check_state(state), self.check_player(player)]
-        ]
+        return self.action_labels.menus[self.action_labels.menu_of[self.check_state(state), self.check_player(player)]]
 
     @cached_property
     def joint_counts(self) -> np.ndarray:
@@ -184,11 +182,10 @@ class Spaces:
                 return f"{kind} {_quoted(ours[index])} against {_quoted(theirs[index])}"
         if len(cells := np.flatnonzero(self.actions != other.actions)):
             cell = cells[0]
-            return f"{self.describe_choice(cell)} has {self.actions.flat[cell]} actions against {other.actions.flat[cell]}"
-        pairs = (
-            self.action_labels.menu_of * np.int64(len(other.action_labels.menus))
-            + other.action_labels.menu_of
-        )
+            return (
+                f"{self.describe_choice(cell)} has {self.actions.flat[cell]} actions against {other.actions.flat[cell]}"
+            )
+        pairs = self.action_labels.menu_of * np.int64(len(other.action_labels.menus)) + other.action_labels.menu_of
         for cell in np.sort(np.unique(pairs, return_index=True)[1]):
             ours, theirs = (spaces.menu(*divmod(cell, self.num_players)) for spaces in (self, other))
             if (index := first_difference(ours, theirs)) is not None:
@@ -198,9 +195,7 @@ class Spaces:
     def require_same(self, game: "Spaces") -> None:
         """Refuse to use a policy with these spaces in a game with others."""
         if difference := self.difference(game):
-            raise InvalidPolicy(
-                f"the policy is for another game (the policy's against the game's): {difference}"
-            )
+            raise InvalidPolicy(f"the policy is for another game (the policy's against the game's): {difference}")
 
     def __repr__(self) -> str:
         return f"Spaces(states={self.num_states}, players={self.num_players})"

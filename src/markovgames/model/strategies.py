@@ -24,10 +24,7 @@ def flatten_strategies(spaces: Spaces, strategies: Any) -> np.ndarray:
         )
     steps = strategies if depth == 4 else [strategies]
     return np.stack(
-        [
-            _flatten_step(spaces, step, f"step {index}, " if depth == 4 else "")
-            for index, step in enumerate(steps)
-        ]
+        [_flatten_step(spaces, step, f"step {index}, " if depth == 4 else "") for index, step in enumerate(steps)]
     )
 
 
@@ -40,11 +37,7 @@ def _flatten_step(spaces: Spaces, strategies: Any, place: str) -> np.ndarray:
         padded = np.asarray(strategies, dtype=np.float64)
     except (TypeError, ValueError):
         return _flatten_ragged(spaces, strategies, place)
-    if (
-        padded.shape[:2] != spaces.actions.shape
-        or padded.ndim != 3
-        or padded.shape[2] < max(spaces.most_actions)
-    ):
+    if padded.shape[:2] != spaces.actions.shape or padded.ndim != 3 or padded.shape[2] < max(spaces.most_actions):
         return _flatten_ragged(spaces, strategies, place)
     exists = np.arange(padded.shape[2]) < spaces.actions[..., None]
     faults = Faults(InvalidPolicy)
@@ -69,7 +62,5 @@ def _flatten_ragged(spaces: Spaces, strategies: Any, place: str) -> np.ndarray:
             flat.append(as_numbers(profile[player], "each strategy", InvalidPolicy, copy=False))
             if flat[-1].shape != (count,):
                 choice = spaces.describe_choice(state * len(counts) + player)
-                raise InvalidPolicy(
-                    f"{place}{choice}: expected {count} probabilities, got shape {flat[-1].shape}"
-                )
+                raise InvalidPolicy(f"{place}{choice}: expected {count} probabilities, got shape {flat[-1].shape}")
     return np.concatenate(flat)

@@ -8,7 +8,7 @@ import numpy as np
 
 from markovgames.model.runs import frozen, ranges, starts_of
 from markovgames.model.spaces import Spaces
-from markovgames.runtime.compilation import kernel
+from markovgames.runtime.compilation import int64, kernel
 
 # Play within this total variation of the product of its marginals counts as independent.
 _INDEPENDENT = 1e-9
@@ -38,9 +38,7 @@ def support_arrays(
     )
 
 
-def listed_arrays(
-    states: int, starts: np.ndarray, joints: np.ndarray, probabilities: np.ndarray
-) -> SupportArrays:
+def listed_arrays(states: int, starts: np.ndarray, joints: np.ndarray, probabilities: np.ndarray) -> SupportArrays:
     """From one distribution for each step and state, in that order."""
     return support_arrays(np.arange(len(starts) - 1).reshape(-1, states), starts, joints, probabilities)
 
@@ -63,13 +61,13 @@ def _has_correlation(arrays: SupportArrays, actions: np.ndarray, marginals: np.n
                 continue
             marginals[:] = 0.0
             for entry in range(first, stop):
-                joint = np.int64(arrays.joints[entry])
+                joint = int64(arrays.joints[entry])
                 for player in range(actions.shape[1] - 1, -1, -1):
                     marginals[player, joint % actions[state, player]] += arrays.probabilities[entry]
                     joint //= actions[state, player]
             distance = 0.0
             for entry in range(first, stop):
-                joint, product = np.int64(arrays.joints[entry]), 1.0
+                joint, product = int64(arrays.joints[entry]), 1.0
                 for player in range(actions.shape[1] - 1, -1, -1):
                     product *= marginals[player, joint % actions[state, player]]
                     joint //= actions[state, player]
@@ -85,17 +83,13 @@ class Supports:
     arrays: SupportArrays
 
     @classmethod
-    def from_steps(
-        cls, spaces: Spaces, steps: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]
-    ) -> "Supports":
+    def from_steps(cls, spaces: Spaces, steps: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> "Supports":
         """From each step's (starts, joints, probabilities), with one distribution for each state."""
         starts, joints, probabilities = zip(*steps, strict=True)
         sizes = np.concatenate([np.diff(step) for step in starts])
         return cls(
             spaces,
-            listed_arrays(
-                spaces.num_states, starts_of(sizes), np.concatenate(joints), np.concatenate(probabilities)
-            ),
+            listed_arrays(spaces.num_states, starts_of(sizes), np.concatenate(joints), np.concatenate(probabilities)),
         )
 
     @property
@@ -115,9 +109,7 @@ class Supports:
     def _entries(self, state: int, step: int) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
         choice = int(self.arrays.choices[step, state])
         run = slice(*self.arrays.starts[choice : choice + 2])
-        return np.unravel_index(
-            self.arrays.joints[run], self.spaces.actions[state]
-        ), self.arrays.probabilities[run]
+        return np.unravel_index(self.arrays.joints[run], self.spaces.actions[state]), self.arrays.probabilities[run]
 
     def joint(self, state: int, step: int) -> np.ndarray:
         actions, probabilities = self._entries(state, step)
@@ -134,12 +126,8 @@ class Supports:
         spaces = self.spaces
         starts, joints, probabilities = list_entries(self.arrays, self.arrays.choices[step])
         states = np.repeat(np.arange(spaces.num_states), np.diff(starts))
-        cells = spaces.action_starts[:-1].reshape(spaces.actions.shape)[states] + spaces.split_joints(
-            states, joints
-        )
-        return np.bincount(
-            cells.ravel(), np.repeat(probabilities, spaces.num_players), spaces.action_starts[-1]
-        )
+        cells = spaces.action_starts[:-1].reshape(spaces.actions.shape)[states] + spaces.split_joints(states, joints)
+        return np.bincount(cells.ravel(), np.repeat(probabilities, spaces.num_players), spaces.action_starts[-1])
 
     def sample(self, state: int, rng: np.random.Generator, step: int) -> tuple[int, ...]:
         actions, probabilities = self._entries(state, step)

@@ -14,11 +14,18 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event
 
 from markovgames.runtime.progress import report_compilation
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Casts for use inside kernels, where every integer type stands for `int`. An unsigned index spares Numba's test
+# for a negative one; beware that uint64 + int64 is a float.
+int64: Callable[[Any], Any] = np.int64
+uint32: Callable[[Any], Any] = np.uint32
+uint64: Callable[[Any], Any] = np.uint64
 
 _SOURCE_ROOT = Path(__file__).parents[2]
 _OWN_IMPORT = re.compile(rb"^(?:from|import) (markovgames[\w.]*)", re.MULTILINE)
@@ -75,9 +82,7 @@ def subroutine(function: Function) -> Function:
 
 def reduction(function: Function) -> Function:
     """An inlined loop over finite numbers whose terms may be reordered, so that it vectorises."""
-    return numba.njit(forceinline=True, fastmath={"reassoc", "contract", "nnan", "nsz"}, **_INTERNAL)(
-        function
-    )
+    return numba.njit(forceinline=True, fastmath={"reassoc", "contract", "nnan", "nsz"}, **_INTERNAL)(function)
 
 
 class _CompilerClock(event.Listener):

@@ -67,17 +67,9 @@ class Sweeper:
     def run(self, task: Callable[[int, Tickets], object], sweeps: int = 1) -> Tickets:
         """Call `task(worker, tickets)` on each thread. It must work until `take_ticket` has none left."""
         seconds = self._worst_seconds / 8 if self._seconds is None else self._seconds
-        workers = max(
-            1, int(min(self._threads, seconds / _WORTH_A_SHARE, seconds * sweeps / _WORTH_A_THREAD))
-        )
-        shares = (
-            workers * min(_PIECES_PER_THREAD, math.ceil(seconds / workers / _WORTH_A_PIECE))
-            if workers > 1
-            else 1
-        )
-        tickets = new_tickets(
-            sweeps, *self._split(max(shares, math.ceil(self._worst_seconds / _LONGEST_PIECE)))
-        )
+        workers = max(1, int(min(self._threads, seconds / _WORTH_A_SHARE, seconds * sweeps / _WORTH_A_THREAD)))
+        shares = workers * min(_PIECES_PER_THREAD, math.ceil(seconds / workers / _WORTH_A_PIECE)) if workers > 1 else 1
+        tickets = new_tickets(sweeps, *self._split(max(shares, math.ceil(self._worst_seconds / _LONGEST_PIECE))))
         workers = min(workers, len(tickets.edges) - 1)
 
         def work(worker: int) -> float:
@@ -96,12 +88,8 @@ class Sweeper:
             return tickets
         self._pool = self._pool or ThreadPoolExecutor(self._threads, "markovgames")
         try:
-            helpers = [
-                self._pool.submit(copy_context().run, work, worker) for worker in range(own_share, workers)
-            ]
-            self._seconds = (
-                (work(0) if own_share else 0) + sum(helper.result() for helper in helpers)
-            ) / sweeps
+            helpers = [self._pool.submit(copy_context().run, work, worker) for worker in range(own_share, workers)]
+            self._seconds = ((work(0) if own_share else 0) + sum(helper.result() for helper in helpers)) / sweeps
         finally:
             cancel(tickets)
         return tickets

@@ -44,7 +44,7 @@ def _fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
 
 if config.DISABLE_JIT:  # for debuggers, which `Sweeper` gives a single thread
 
-    def _fetch_add(counters: np.ndarray, index: int, amount: int) -> int:  # noqa: F811
+    def _fetch_add(counters: np.ndarray, index: int, amount: int) -> int:
         counters[index] += amount
         return counters[index] - amount
 

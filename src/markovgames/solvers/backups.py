@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.model.layer import LayerArrays
-from markovgames.runtime.compilation import inlined, kernel
+from markovgames.runtime.compilation import inlined, kernel, uint32, uint64
 from markovgames.runtime.tickets import Tickets, finish_ticket, prefetch, take_ticket
 from markovgames.runtime.vectors import dot
 from markovgames.stage.gini import GiniRule, solve_gini
@@ -20,12 +20,8 @@ class Induction(NamedTuple):
     discount: np.ndarray  # (players,)
     centre: np.ndarray  # (players,) taken off every reward
     order: np.ndarray  # the states in the order to visit them; empty for their own order
-    values: (
-        np.ndarray
-    )  # (copies, states, players); after n backups, copy n mod copies. One copy means in place.
-    choices: (
-        np.ndarray
-    )  # (steps, states), filled from the last step; those below `first_mixed` are joint actions
+    values: np.ndarray  # (copies, states, players); after n backups, copy n mod copies. One copy means in place.
+    choices: np.ndarray  # (steps, states), filled from the last step; those below `first_mixed` are joint actions
     first_mixed: int
 
 
@@ -38,8 +34,8 @@ class Mixed(NamedTuple):
 
 
 @inlined
-def _state_at(induction: Induction, position: int) -> np.uint32:
-    return induction.order[np.uint32(position)] if len(induction.order) else np.uint32(position)
+def _state_at(induction: Induction, position: int) -> int:
+    return induction.order[uint32(position)] if len(induction.order) else uint32(position)
 
 
 @inlined
@@ -54,11 +50,11 @@ def _arrays_of(induction: Induction, backup: int) -> tuple[np.ndarray, np.ndarra
 
 
 @inlined
-def expected_value(layer: LayerArrays, row: np.uint64, values: np.ndarray) -> float:
+def expected_value(layer: LayerArrays, row: int, values: np.ndarray) -> float:
     """The mean of `values` (states,) over a row's successors."""
-    one = np.uint64(1)
-    entry, stop = np.uint64(layer.starts[row]), np.uint64(layer.starts[row + one])
-    if stop - entry == np.uint64(len(values)):
+    one = uint64(1)
+    entry, stop = uint64(layer.starts[row]), uint64(layer.starts[row + one])
+    if stop - entry == uint64(len(values)):
         return dot(layer.probabilities[entry:], values, len(values))
     even = odd = 0.0  # two sums do not wait for each other
     while entry + one < stop:
@@ -85,9 +81,9 @@ def sweep_one_player(layer: LayerArrays, induction: Induction, done: int, ticket
             prefetch(tickets, later)
         for position in range(tickets.edges[piece], tickets.edges[piece + 1]):
             state = _state_at(induction, position)
-            first_row = np.uint64(layer.row_starts[state])
+            first_row = uint64(layer.row_starts[state])
             best, best_row = -np.inf, first_row
-            for row in range(first_row, np.uint64(layer.row_starts[state + 1])):
+            for row in range(first_row, uint64(layer.row_starts[state + 1])):
                 payoff = (rewards[row] - centre) + discount * expected_value(layer, row, later)
                 best_row = row if payoff > best else best_row
                 best = payoff if payoff > best else best
@@ -101,17 +97,17 @@ def form_stage(
 ) -> None:
     """Make `stage` the state's game of reward plus discounted `later` (states, players)."""
     set_shape(stage, layer.actions[state])
-    first_row, players = np.uint64(layer.row_starts[state]), len(discount)
+    first_row, players = uint64(layer.row_starts[state]), len(discount)
     # Two players share each pass over the transitions, which is what the time goes on.
     for one in range(0, players, 2):
         other = min(one + 1, players - 1)
         payoffs, other_payoffs = stage.payoffs[one], stage.payoffs[other]
-        for row in range(first_row, np.uint64(layer.row_starts[state + 1])):
+        for row in range(first_row, uint64(layer.row_starts[state + 1])):
             expected = other_expected = 0.0
-            for entry in range(layer.starts[row], layer.starts[row + np.uint64(1)]):
+            for entry in range(layer.starts[row], layer.starts[row + uint64(1)]):
                 probability, successor = layer.probabilities[entry], layer.successors[entry]
-                expected += probability * later[successor, np.uint64(one)]
-                other_expected += probability * later[successor, np.uint64(other)]
+                expected += probability * later[successor, uint64(one)]
+                other_expected += probability * later[successor, uint64(other)]
             payoffs[row - first_row] = (layer.rewards[row, one] - centre[one]) + discount[one] * expected
             other_payoffs[row - first_row] = (layer.rewards[row, other] - centre[other]) + discount[
                 other
@@ -193,8 +189,8 @@ def _record_mixed(stage: Stage, size: int, mixed: Mixed, used: int, values: np.n
             value += stage.probabilities[entry] * stage.payoffs[player, stage.joints[entry]]
         values[player] = value
     for entry in range(size):
-        mixed.joints[np.uint64(used + entry)] = stage.joints[entry]
-        mixed.probabilities[np.uint64(used + entry)] = stage.probabilities[entry]
+        mixed.joints[uint64(used + entry)] = stage.joints[entry]
+        mixed.probabilities[uint64(used + entry)] = stage.probabilities[entry]
 
 
 @kernel
@@ -215,7 +211,7 @@ def collect(
                 kept += size
                 mixed.ends[count] = first_entry + kept
                 count += size > 0
-            for entry in range(np.uint64(source), np.uint64(kept + shift)):
-                mixed.joints[entry - np.uint64(shift)] = mixed.joints[entry]
-                mixed.probabilities[entry - np.uint64(shift)] = mixed.probabilities[entry]
+            for entry in range(uint64(source), uint64(kept + shift)):
+                mixed.joints[entry - uint64(shift)] = mixed.joints[entry]
+                mixed.probabilities[entry - uint64(shift)] = mixed.probabilities[entry]
     return count

@@ -30,7 +30,7 @@ def backward_induction(request: Request) -> Solution:
     inductor = Inductor(request, steps, _STAGE_SHARE * request.eps / scales.duration)
     # Tests for settled values come at fixed counts, so that the result does not depend on timing.
     test_every = max(1, min(16, 100_000 // game.num_rows)) if endless else steps
-    with inductor.sweeper:
+    with inductor:
         while inductor.done < steps:
             if inductor.done and request.deadline.passed:
                 raise _out_of_time(request, inductor, steps)
@@ -48,9 +48,7 @@ def backward_induction(request: Request) -> Solution:
         bounds += scales.contraction**cut * (scales.high - scales.low) * scales.duration
     policy = Policy(inductor.play(steps), request.valid_for if endless else None)
     if (bounds <= request.eps).all():
-        return _solution(
-            request, inductor, policy, (inductor.values + scales.centre * scales.duration, bounds)
-        )
+        return _solution(request, inductor, policy, (inductor.values + scales.centre * scales.duration, bounds))
     solution = _solution(request, inductor, policy, None)
     if request.valid_for > 1 or not solution.is_within_eps:
         raise not_converged("some stage games were too ill-conditioned for this eps", solution, "Raise eps.")

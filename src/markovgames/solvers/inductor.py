@@ -27,6 +27,12 @@ _MOST_CELLS = 2**31
 _MOST_BUFFERED = 1 << 18
 
 
+_Buffers = tuple[Stage, LinearRule | None, GiniRule | None]
+# The last small job's buffers, for the next of its kind: making them is a fifth of a small solve.
+_spare_buffers: dict[tuple[object, ...], _Buffers] = {}
+_LARGEST_SPARE = 100
+
+
 class _Worker(NamedTuple):
     stage: Stage
     linear: LinearRule | None
@@ -63,13 +69,14 @@ class Inductor:
         )
         self._one_player = game.num_players == 1 and request.select != "gini"
         self._workers: dict[int, _Worker] = {}
+        self._buffer_kind = (game.spaces.most_actions, first_mixed, request.concept, request.select)
         self._checked_at = 0
         row_starts = (
             starts_of(np.diff(game.spaces.row_starts)[game.backward_order])
             if game.is_acyclic
             else game.spaces.row_starts
         )
-        self.sweeper = Sweeper(row_starts, self._worst_seconds(), 1 if game.is_acyclic else request.threads)
+        self._sweeper = Sweeper(row_starts, self._worst_seconds(), 1 if game.is_acyclic else request.threads)
         self._most_sweeps = steps
         if not self._one_player:
             rows, states = game.num_rows, game.num_states
@@ -82,6 +89,15 @@ class Inductor:
             # A few large states must not make every state's hint large.
             width = min(row_capacity(self._constraints, first_mixed) - 2, 8 + 2 * rows // states)
             self._hints = new_hints(states, width if steps > 1 and not game.spaces.is_turn_based else 1)
+
+    def __enter__(self) -> "Inductor":
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        self._sweeper.__exit__()
+        if failure is None and 0 in self._workers and self._induction.first_mixed <= _LARGEST_SPARE:
+            _spare_buffers.clear()
+            _spare_buffers[self._buffer_kind] = self._workers[0][:3]
 
     @property
     def values(self) -> np.ndarray:
@@ -107,14 +123,12 @@ class Inductor:
         """Do at least one and at most `most` more backups, in about the time that Ctrl-C may wait."""
         game = self._game
         stepwise = game.is_time_varying or (self._request.select == "egalitarian" and game.horizon)
-        steps = 1 if stepwise else min(most, self._most_sweeps, self.sweeper.sweeps_per_call)
+        steps = 1 if stepwise else min(most, self._most_sweeps, self._sweeper.sweeps_per_call)
         layer, done = game.layer(self._steps - 1 - self.done).arrays, self.done
         if self._one_player:
-            self.sweeper.run(
-                lambda _, tickets: sweep_one_player(layer, self._induction, done, tickets), steps
-            )
+            self._sweeper.run(lambda _, tickets: sweep_one_player(layer, self._induction, done, tickets), steps)
         else:
-            self._gather(self.sweeper.run(lambda worker, tickets: self._sweep(layer, worker, tickets), steps))
+            self._gather(self._sweeper.run(lambda worker, tickets: self._sweep(layer, worker, tickets), steps))
         self.done += steps
         if self.done >= 2 * self._checked_at and self.done < self._steps:  # project from the supports so far
             self._checked_at = self.done
@@ -159,21 +173,26 @@ class Inductor:
 
     def _new_worker(self) -> _Worker:
         request, spaces = self._request, self._game.spaces
-        actions, joints = max(spaces.most_actions), spaces.most_joints
-        require_memory(
-            joints * (20 * spaces.num_players + 64),
-            f"a stage game of {joints:,} joint actions",
-            "use fewer threads or actions",
-        )
-        stage = new_stage(actions, joints, request.concept == "ce", self._tolerances)
+        stage, linear, gini = _spare_buffers.pop(self._buffer_kind, None) or self._new_buffers()
+        stage.tolerances[:] = self._tolerances
+        if linear:
+            linear.weights[:] = request.weights
+        return _Worker(stage, linear, gini, np.zeros(spaces.num_players), [])
+
+    def _new_buffers(self) -> _Buffers:
+        request, spaces = self._request, self._game.spaces
+        actions, joints, players = max(spaces.most_actions), spaces.most_joints, spaces.num_players
+        what = f"a stage game of {joints:,} joint actions"
+        require_memory(joints * (20 * players + 64), what, "use fewer threads or actions")
+        stage = new_stage(actions, joints, request.concept == "ce", np.empty(players))
         if request.select == "gini":
-            return _Worker(
-                stage, None, new_gini_rule(joints, self._constraints), np.zeros(spaces.num_players), []
-            )
-        linear = new_linear_rule(
-            actions, joints, self._constraints, request.weights, request.select == "egalitarian"
+            return stage, None, new_gini_rule(joints, self._constraints)
+        egalitarian = request.select == "egalitarian"
+        return (
+            stage,
+            new_linear_rule(actions, joints, self._constraints, np.empty(players), egalitarian),
+            None,
         )
-        return _Worker(stage, linear, None, np.zeros(spaces.num_players), [])
 
     def _sweep(self, layer: LayerArrays, index: int, tickets: Tickets) -> None:
         game = self._game
@@ -206,9 +225,7 @@ class Inductor:
     def _gather(self, tickets: Tickets) -> None:
         """Append the mixed answers of a call to the policy's list."""
         joints, probabilities, ends = self._mixed
-        if count := collect(
-            self._induction, self._mixed, self.done, tickets, len(self._starts) - 1, len(self._joints)
-        ):
+        if count := collect(self._induction, self._mixed, self.done, tickets, len(self._starts) - 1, len(self._joints)):
             entries = ends[count - 1] - len(self._joints)
             self._starts.frombytes(ends[:count].data.cast("B"))
             self._joints.frombytes(joints[:entries].data.cast("B"))

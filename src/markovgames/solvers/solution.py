@@ -69,11 +69,7 @@ class Solution:
         """(players,) no player gains more than this by deviating, from any state."""
         if self.proved:
             return self.proved[1]
-        return (
-            np.maximum(self.certificate.gaps.max(axis=0), 0)
-            + self.certificate.error
-            + self.game.scales.rounding
-        )
+        return np.maximum(self.certificate.gaps.max(axis=0), 0) + self.certificate.error + self.game.scales.rounding
 
     @property
     def bound(self) -> float:
@@ -85,7 +81,9 @@ class Solution:
 
     def __repr__(self) -> str:
         value = np.array2string(self.value, precision=6, separator=", ")
-        return f"Solution({CONCEPTS[self.concept]}; {self.policy.describe()}; value={value}, gap at most {self.bound:.3g})"
+        return (
+            f"Solution({CONCEPTS[self.concept]}; {self.policy.describe()}; value={value}, gap at most {self.bound:.3g})"
+        )
 
 
 def make_solution(
@@ -95,12 +93,8 @@ def make_solution(
     proved: tuple[np.ndarray, np.ndarray] | None = None,
     **stats: Any,
 ) -> Solution:
-    return Solution(
-        request.game, policy, request.concept, method, request.eps, proved, stats, request.threads
-    )
+    return Solution(request.game, policy, request.concept, method, request.eps, proved, stats, request.threads)
 
 
 def not_converged(reason: str, best: Solution, advice: str) -> NotConverged:
-    return NotConverged(
-        f"{reason}; the best policy found has gap {best.certificate.perfect_gap:.3g}. {advice}", best
-    )
+    return NotConverged(f"{reason}; the best policy found has gap {best.certificate.perfect_gap:.3g}. {advice}", best)

@@ -60,17 +60,12 @@ def solve(
         as_whole_number(seed, "seed", 0),
     )
     if concept == "nash" and not (
-        game.spaces.is_turn_based
-        or (game.num_players == 2 and game.is_constant_sum and request.select != "gini")
+        game.spaces.is_turn_based or (game.num_players == 2 and game.is_constant_sum and request.select != "gini")
     ):
-        raise InvalidInput(
-            'concept="nash" needs a turn-based or two-player constant-sum game; use "ce" or "cce"'
-        )
+        raise InvalidInput('concept="nash" needs a turn-based or two-player constant-sum game; use "ce" or "cce"')
     solution = backward.backward_induction(request)
     if stationary and not solution.policy.is_stationary:
-        raise not_converged(
-            "the values did not settle", solution, "It is an equilibrium, but not a stationary one."
-        )
+        raise not_converged("the values did not settle", solution, "It is an equilibrium, but not a stationary one.")
     return solution
 
 

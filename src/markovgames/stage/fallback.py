@@ -48,9 +48,7 @@ def _incentive_constraints(payoffs: np.ndarray, counts: np.ndarray, swaps: bool)
     return sparse.vstack(blocks, format="csr")
 
 
-def _candidates(
-    payoffs: np.ndarray, constraints: sparse.csr_array, rule: LinearRule | None
-) -> Iterator[np.ndarray]:
+def _candidates(payoffs: np.ndarray, constraints: sparse.csr_array, rule: LinearRule | None) -> Iterator[np.ndarray]:
     """Answers from ever more forgiving formulations. The last ones give up the selection for feasibility."""
     joints = payoffs.shape[1]
     if rule is None:
@@ -73,14 +71,10 @@ def _candidates(
         yield from _maximise_least(-magnification * constraints, sparse.csr_array((0, joints)))
 
 
-def _maximise_least(
-    floors: np.ndarray | sparse.csr_array, constraints: sparse.csr_array
-) -> Iterator[np.ndarray]:
+def _maximise_least(floors: np.ndarray | sparse.csr_array, constraints: sparse.csr_array) -> Iterator[np.ndarray]:
     """The distribution x with constraints·x ≤ 0 that maximises the least of floors·x, if HiGHS finds it."""
     joints = floors.shape[1]
-    rows = sparse.block_array(
-        [[constraints, None], [-sparse.csr_array(floors), np.ones((floors.shape[0], 1))]]
-    )
+    rows = sparse.block_array([[constraints, None], [-sparse.csr_array(floors), np.ones((floors.shape[0], 1))]])
     result = linprog(
         np.append(np.zeros(joints), -1.0),
         A_ub=rows,

@@ -60,9 +60,7 @@ def _pose_minimax(stage: Stage, rule: LinearRule) -> int:
         against_lead = payoffs[action * replies + lead]
         rule.objective[action] = (against_lead + rule.levels[lead]) * scale
         for reply in range(replies):
-            rule.shortfalls[action * replies + reply] = (
-                against_lead - payoffs[action * replies + reply]
-            ) * scale
+            rule.shortfalls[action * replies + reply] = (against_lead - payoffs[action * replies + reply]) * scale
     fill(rule.shortfalls[actions * replies :], -1.0, replies)
     set_multiple(rule.simplex.costs, -1.0, rule.objective, actions)
     return lead
@@ -79,9 +77,7 @@ def _multiply_by_reply(stage: Stage, rule: LinearRule, support: int, size: int, 
         multiplier = 0.0
         for position in range(size):
             column = simplex.basic[position]
-            multiplier += (rule.objective[column] if column < actions else -1.0) * simplex.inverse[
-                position, row
-            ]
+            multiplier += (rule.objective[column] if column < actions else -1.0) * simplex.inverse[position, row]
         strategy[simplex.tags[row, 1]] += multiplier
         strategy[lead] -= multiplier
     played = 0
@@ -126,7 +122,7 @@ def _is_constant_sum(stage: Stage) -> bool:
     first, second = stage.payoffs[0], stage.payoffs[1]
     allowed = min(stage.leeway[0], stage.leeway[1])
     allowed = max(allowed, min(1e-14 * abs(first[0]), stage.tolerances[0] / 4, stage.tolerances[1] / 4))
-    for joint in range(count_joints(stage)):  # noqa: SIM110 (Numba has no generators)
+    for joint in range(count_joints(stage)):
         if abs(first[joint] + second[joint] - (first[0] + second[0])) > allowed:
             return False
     return True
@@ -189,8 +185,6 @@ def solve_linear(stage: Stage, rule: LinearRule, hint: np.ndarray) -> int:
             floors = len(stage.counts)
             _pose_egalitarian(stage, rule)
     # Minimax reads the second player's strategy off the costs, so there the noise must not exceed the leeway.
-    program = Program(
-        summed, floors, lead < 0, leeway, _NOISE if lead < 0 else leeway, rule.shortfalls, rule.levels
-    )
+    program = Program(summed, floors, lead < 0, leeway, _NOISE if lead < 0 else leeway, rule.shortfalls, rule.levels)
     support, size = optimise(stage, rule.simplex, program, hint)
     return _multiply_by_reply(stage, rule, support, size, lead) if lead >= 0 and size > 0 else support

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.runtime.compilation import inlined, subroutine
+from markovgames.runtime.compilation import inlined, int64, subroutine, uint64
 from markovgames.runtime.vectors import extremes, fill, first_largest
 
 # Gains below this share of a player's payoff spread never count as a violation...
@@ -108,7 +108,7 @@ def is_pure_equilibrium(stage: Stage, joint: int) -> bool:
         first = joint - stage.own[player, joint] * stride
         stable = True
         for action in range(stage.counts[player]):
-            stable &= payoffs[np.uint64(first + action * stride)] <= payoffs[joint]
+            stable &= payoffs[uint64(first + action * stride)] <= payoffs[joint]
         if not stable:
             return False
     return True
@@ -141,9 +141,7 @@ def solve_if_unique(stage: Stage) -> int:
         for joint in range(4):
             stage.joints[joint] = joint
             stage.probabilities[joint] = (
-                abs(second_0 if joint >= 2 else second_1)
-                * rows
-                * (abs(first_0 if joint % 2 else first_1) * columns)
+                abs(second_0 if joint >= 2 else second_1) * rows * (abs(first_0 if joint % 2 else first_1) * columns)
             )
         return 4
     stage.joints[0], stage.probabilities[0] = 2 * row + column, 1.0
@@ -177,12 +175,12 @@ def assess(stage: Stage, size: int) -> tuple[float, int, int, int]:
                 joint, probability = stage.joints[link - 1], stage.probabilities[link - 1]
                 first, payoff = joint - own[joint] * stride, payoffs[joint]
                 for action in range(count):
-                    gains[action] += probability * (payoffs[np.uint64(first + action * stride)] - payoff)
+                    gains[action] += probability * (payoffs[uint64(first + action * stride)] - payoff)
                 link = stage.next_entry[link]
             action = first_largest(gains, count)
             regret += gains[action]
             if gains[action] > stage.leeway[player] and gains[action] * stage.scales[player] > worst[0]:
-                worst = (gains[action] * stage.scales[player], player, np.int64(signal), action)
+                worst = (gains[action] * stage.scales[player], player, int64(signal), action)
         stage.regrets[player] = regret
     return worst
 
@@ -193,7 +191,7 @@ def write_constraint(stage: Stage, player: int, signal: int, action: int, row: n
     payoffs, own = stage.payoffs[player], stage.own[player]
     stride, scale = stage.strides[player], stage.scales[player]
     for joint in range(count_joints(stage)):
-        gain = payoffs[np.uint64(joint + (action - own[joint]) * stride)] - payoffs[joint]
+        gain = payoffs[uint64(joint + (action - own[joint]) * stride)] - payoffs[joint]
         row[joint] = gain * scale if own[joint] * stage.swaps == signal else 0.0
 
 

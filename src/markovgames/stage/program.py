@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.runtime.compilation import inlined
+from markovgames.runtime.compilation import inlined, int64, uint32
 from markovgames.runtime.vectors import add_multiple, fill, first_largest, first_smallest
 from markovgames.stage.matrix_game import Stage, assess, write_constraint
 from markovgames.stage.simplex import Simplex, add_row, bound_attractive, invert_basis, pivot, reduce_costs
@@ -42,8 +42,8 @@ def _write_row(stage: Stage, simplex: Simplex, program: Program, index: int) -> 
         for column in range(program.summed + 1):
             row[column] = program.shortfalls[column * program.floors + which]
     else:
-        signal, player = divmod(np.uint32(who), np.uint32(len(stage.counts)))
-        write_constraint(stage, np.int64(player), np.int64(signal), np.int64(which), row)
+        signal, player = divmod(uint32(who), uint32(len(stage.counts)))
+        write_constraint(stage, int64(player), int64(signal), int64(which), row)
         row[program.summed] = 0.0
 
 
@@ -54,7 +54,7 @@ def _start(stage: Stage, simplex: Simplex, program: Program, hint: np.ndarray) -
     add_multiple(simplex.costs, program.noise, simplex.jitter, summed)
     fill(simplex.rows[0], 1.0, summed)
     simplex.costs[summed], simplex.rows[0, summed] = 1.0, 0.0
-    size = np.int64(hint[0, 1]) if hint[0, 2] == summed else 0
+    size = int64(hint[0, 1]) if hint[0, 2] == summed else 0
     for index in range(size):
         simplex.basic[index], simplex.tags[index, 0], simplex.tags[index, 1] = (
             hint[index, 0],

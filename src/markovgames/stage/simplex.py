@@ -85,9 +85,7 @@ def reduce_costs(simplex: Simplex, size: int, columns: int) -> None:
     """Turn `costs` into the reduced costs of an inverted basis."""
     fill(simplex.multipliers, 0.0, size)
     for position in range(size):
-        add_multiple(
-            simplex.multipliers, -simplex.costs[simplex.basic[position]], simplex.inverse[position], size
-        )
+        add_multiple(simplex.multipliers, -simplex.costs[simplex.basic[position]], simplex.inverse[position], size)
     for row in range(size):
         add_multiple(simplex.costs, simplex.multipliers[row], simplex.rows[row], columns)
     for position in range(size):
@@ -178,9 +176,7 @@ def pivot(simplex: Simplex, size: int, columns: int, position: int, slack: float
     if loosened < 0 and column < 0:
         return 0
 
-    step = max(
-        0.0, costs[column] / rates[column] if loosened < 0 else multipliers[loosened] / entering[loosened]
-    )
+    step = max(0.0, costs[column] / rates[column] if loosened < 0 else multipliers[loosened] / entering[loosened])
     for index in range(columns):
         costs[index] = max(costs[index] - step * rates[index], 0.0)
     for row in range(size):

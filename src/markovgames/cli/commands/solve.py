@@ -17,9 +17,7 @@ def solve(
     horizon: options.Horizon = None,
     terminating: options.Terminating = False,
     start: options.Start = None,
-    stationary: Annotated[
-        bool, typer.Option("--stationary", help="Require the same play at every step.")
-    ] = False,
+    stationary: Annotated[bool, typer.Option("--stationary", help="Require the same play at every step.")] = False,
     select: Annotated[
         str, typer.Option(metavar="RULE", help="welfare, egalitarian, gini, or players' weights like 2,1.")
     ] = "welfare",
@@ -27,13 +25,9 @@ def solve(
         str | None,
         typer.Option(metavar="X[,Y...]", help="The largest gap. By default 1e-6 of the range of rewards."),
     ] = None,
-    valid_for: Annotated[
-        int, typer.Option(help="Without a horizon, the gap holds from this many first steps.")
-    ] = 1,
+    valid_for: Annotated[int, typer.Option(help="Without a horizon, the gap holds from this many first steps.")] = 1,
     method: Annotated[str | None, typer.Option(help="By default, the best for the game.")] = None,
-    time_limit: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Not counting compilation.")
-    ] = None,
+    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="Not counting compilation.")] = None,
     threads: options.Threads = None,
     seed: options.Seed = 0,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the policy.")] = None,

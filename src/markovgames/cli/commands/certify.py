@@ -12,9 +12,7 @@ from markovgames.cli.terminal import note, with_progress
 
 def certify(
     game_file: options.GameFile,
-    policy_file: Annotated[
-        Path, typer.Argument(metavar="POLICY", help="A saved policy.", show_default=False)
-    ],
+    policy_file: Annotated[Path, typer.Argument(metavar="POLICY", help="A saved policy.", show_default=False)],
     concept: options.Concept = "cce",
     discount: options.Discount = None,
     horizon: options.Horizon = None,

@@ -1,0 +1,1 @@
+"""The gallery: one module for each family of games."""
