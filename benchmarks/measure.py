@@ -37,5 +37,6 @@ def row(*cells):
 
 def summary(name, ratios):
     print(
-        f"- {name}: geometric mean {ratio(statistics.geometric_mean(ratios))}, from {ratio(min(ratios))} to {ratio(max(ratios))}"
+        f"- {name}: geometric mean {ratio(statistics.geometric_mean(ratios))}, from {ratio(min(ratios))} to "
+        f"{ratio(max(ratios))}"
     )

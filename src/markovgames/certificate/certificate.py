@@ -32,7 +32,10 @@ class Certificate:
     _evaluation: Evaluation
     _threads: int
 
-    gap_kind = "exact"
+    @property
+    def gap_kind(self) -> str:
+        """Either "exact", or "estimate" if the game's tables were sampled."""
+        return "estimate" if self.game.estimated else "exact"
 
     @property
     def values(self) -> np.ndarray:
@@ -132,7 +135,10 @@ class Certificate:
         return np.ones(self.game.num_players)
 
     def __repr__(self) -> str:
-        return f"Certificate({CONCEPTS[self.concept]}; {self.policy.describe()}; {self.gap_kind} gap={self.gap:.3g}, perfect_gap={self.perfect_gap:.3g})"
+        return (
+            f"Certificate({CONCEPTS[self.concept]}; {self.policy.describe()}; {self.gap_kind} gap={self.gap:.3g}, "
+            f"perfect_gap={self.perfect_gap:.3g})"
+        )
 
 
 class _Normalized(Certificate):

@@ -163,7 +163,7 @@ def _evaluate_tail(game: Game, policy: Policy, swaps: bool) -> tuple[np.ndarray,
             unsettled = np.flatnonzero(change[1] > floor * size)
             if not len(unsettled):
                 return current, change.sum(axis=0) * scales.contraction * scales.duration, question.responses
-            for player in unsettled:
+            for player in unsettled.tolist():
                 slack = 1e-3 * change[1, player] / scales.duration[player]
                 solve(deviate(spaces, entries, player, question.responses), player, current[1], slack)
             previous, rounds = change[1], rounds + 1

@@ -41,6 +41,7 @@ def game(game: Game) -> dict[str, Any]:
         "horizon": game.horizon,
         "time_varying": game.is_time_varying,
         "can_terminate": game.can_terminate,
+        "estimated": game.estimated,
         "turn_based": spaces.is_turn_based,
         "constant_sum": game.is_constant_sum,
         "default_eps": by_player(spaces, game.scales.default_eps),

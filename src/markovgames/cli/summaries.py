@@ -49,6 +49,7 @@ def game(game: Game) -> str:
         "constant-sum" if game.is_constant_sum else "general-sum": game.num_players > 1,
         "time-varying": game.is_time_varying,
         "play can end": game.can_terminate,
+        "estimated from samples": game.estimated,
     }
     more = f", and {game.num_states - _MOST_LISTED:,} more" if game.num_states > _MOST_LISTED else ""
     entries = sum(layer.transitions.nnz for layer in game.layers)
@@ -131,7 +132,8 @@ def play_lines(policy: Policy, state: int) -> list[str]:
     likeliest, rest = _likeliest(joint.ravel())
     lines = []
     for index in likeliest:
-        actions = (name(menu[action]) for menu, action in zip(menus, np.unravel_index(index, joint.shape), strict=True))
+        played = np.unravel_index(index, joint.shape)
+        actions = (name(menu[int(action)]) for menu, action in zip(menus, played, strict=True))
         lines.append(f"{joint.flat[index]:.6f} ({', '.join(actions)})")
     return lines + rest
 
@@ -186,7 +188,10 @@ def _verdict(certificate: Certificate) -> str:
         if (certificate.player_gaps <= game.scales.default_eps).all()
         else f"not a {kind}"
     )
-    return f"{holds}: {name(game.players[player])} gains {certificate.gaps[state, player]:.4g} by deviating from state {name(game.states[state])}"
+    return (
+        f"{holds}: {name(game.players[player])} gains {certificate.gaps[state, player]:.4g} by deviating from state "
+        f"{name(game.states[state])}"
+    )
 
 
 def _page(facts: list[tuple[str, str]], rows: list[list[str]], hidden: int) -> str:

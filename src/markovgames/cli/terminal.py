@@ -38,6 +38,7 @@ class _Display:
 
     def compiling(self) -> None:
         self._compiling = True
+        self._logged = time.monotonic()
 
     def draw(self) -> None:
         if self._compiling and not self._told_of_compiling:

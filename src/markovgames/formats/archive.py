@@ -109,7 +109,8 @@ def read_archive(path: str | PathLike[str], kinds: tuple[str, ...], error: type[
                 archive = Archive(file)
                 if (version := archive.header["version"]) > FORMAT_VERSION:
                     raise error(
-                        f"it has format version {version}, and this release reads up to {FORMAT_VERSION}; upgrade markovgames"
+                        f"it has format version {version}, and this release reads up to {FORMAT_VERSION}; "
+                        "upgrade markovgames"
                     )
                 if (kind := archive.header["kind"]) not in kinds:
                     raise error(f"it holds a {kind}, not a {kinds[0]}")

@@ -25,7 +25,8 @@ def write_game(game: Game, path: str | PathLike[str]) -> None:
         noises.append(noise)
         arrays |= {f"layer{number}/{name}": array for name, array in layer_arrays.items()}
     steps = [numbers[id(layer.rewards)] for layer in game.layers]
-    write_archive(path, "game", game.spaces, {"horizon": game.horizon, "steps": steps, "noises": noises}, arrays)
+    header = {"horizon": game.horizon, "steps": steps, "noises": noises, "estimated": game.estimated}
+    write_archive(path, "game", game.spaces, header, arrays)
 
 
 def read_game(path: str | PathLike[str]) -> Game:
@@ -35,7 +36,8 @@ def read_game(path: str | PathLike[str]) -> Game:
             _read_layer(archive, f"layer{number}/", spaces, noise) for number, noise in enumerate(header["noises"])
         ]
         discount, initial = archive.array("discount", np.float64), archive.array("initial", np.float64)
-        return Game([layers[number] for number in header["steps"]], discount, header["horizon"], initial)
+        steps = [layers[number] for number in header["steps"]]
+        return Game(steps, discount, header["horizon"], initial, header["estimated"])
 
 
 def _split_layer(layer: Layer) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

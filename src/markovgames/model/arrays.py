@@ -26,7 +26,8 @@ def rows_from_arrays(rewards: Any, transitions: Any) -> tuple[np.ndarray, np.nda
         if stacked
         else [([one], [other]) for one, other in zip(rewards, transitions, strict=True)]
     )
-    counts, payoffs, moves = [], [], []
+    counts: list[np.ndarray] = []
+    payoffs, moves = [], []
     for state, (reward_block, transition_block) in enumerate(blocks):
         reward = as_numbers(reward_block, f"rewards[{state}]", InvalidGame, copy=False)
         move = as_numbers(transition_block, f"transitions[{state}]", InvalidGame, copy=False)
@@ -39,7 +40,8 @@ def rows_from_arrays(rewards: Any, transitions: Any) -> tuple[np.ndarray, np.nda
             raise InvalidGame(f"rewards[{state}] has {len(shape)} players, and rewards[0] has {counts[0].shape[1]}")
         if move.shape[1:] != (*shape, states):
             raise InvalidGame(
-                f"transitions[{state}] has shape {move.shape[1:]}, not (each player's actions, states) = {(*shape, states)}"
+                f"transitions[{state}] has shape {move.shape[1:]}, not (each player's actions, states) = "
+                f"{(*shape, states)}"
             )
         counts.append(np.tile(shape, (len(reward), 1)))
         payoffs.append(np.moveaxis(reward, 1, -1).reshape(-1, len(shape)))

@@ -122,7 +122,8 @@ def explore(
         menus_by_state.append(known_menus.setdefault(menus, menus))
         if len(menus) != len(menus_by_state[0]):
             raise InvalidGame(
-                f"state {state!r} has actions for {len(menus)} players, and the first state for {len(menus_by_state[0])}"
+                f"state {state!r} has actions for {len(menus)} players, and the first state for "
+                f"{len(menus_by_state[0])}"
             )
         rows += prod(map(len, menus))
         if rows > next_check:

@@ -43,9 +43,15 @@ class Game:
     discount: np.ndarray  # (players,)
     horizon: int | None
     initial: np.ndarray  # (states,)
+    estimated: bool  # whether the tables were sampled, so that gaps are estimates of the true game's
 
     def __init__(
-        self, layers: Sequence[Layer], discount: Any = 1.0, horizon: int | None = None, initial: Any = None
+        self,
+        layers: Sequence[Layer],
+        discount: Any = 1.0,
+        horizon: int | None = None,
+        initial: Any = None,
+        estimated: bool = False,
     ) -> None:
         spaces = layers[0].spaces
         if horizon is not None:
@@ -57,6 +63,7 @@ class Game:
             discount=_check_discount(discount, spaces),
             horizon=horizon,
             initial=_check_initial(initial, spaces),
+            estimated=bool(estimated),
         )
         if self.is_acyclic:
             self._require_no_cycle()
@@ -75,7 +82,7 @@ class Game:
         noise: Bernoulli | Gaussian | None = None,
         **labels: Any,
     ) -> Game:
-        """From `actions` (states, players), `rewards` (rows, players) and sparse or dense `transitions` (rows, states)."""
+        """From `actions` (states, players), `rewards` (rows, players) and `transitions` (rows, states), maybe CSR."""
         layer = make_layer(Spaces(actions, **labels), rewards, transitions, terminating=terminating, noise=noise)
         return cls([layer], discount, horizon, initial)
 
@@ -134,6 +141,7 @@ class Game:
             first.discount if discount is None else discount,
             len(games),
             first.initial if initial is None else initial,
+            any(game.estimated for game in games),
         )
 
     @classmethod
@@ -162,12 +170,11 @@ class Game:
         states (n, k) or (n, k, d) and their probabilities (n, k); a row of zeros ends the game. A function
         `actions` gets states and returns counts (n, players).
         """
-        search = explore
-        if batched:
-            from markovgames.model.batched import explore_in_batches as search
+        from markovgames.model.batched import explore_in_batches
+
         starts = start_distribution(start)
         max_states = as_whole_number(max_states, "max_states", 1)
-        layer = search(
+        layer = (explore_in_batches if batched else explore)(
             starts,
             actions,
             step,
@@ -181,7 +188,7 @@ class Game:
         return cls([layer], discount, horizon, initial)
 
     def replace(self, **changes: Any) -> Game:
-        """The same game with another `discount`, `horizon` or `initial`. It shares this one's arrays."""
+        """The same game with another `discount`, `horizon`, `initial` or `estimated`. It shares this one's arrays."""
         return replace(self, **changes)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -306,7 +313,10 @@ class Game:
 
     def __repr__(self) -> str:
         discount = self.discount[0] if self.discount.min() == self.discount.max() else self.discount.tolist()
-        return f"Game(states={self.num_states}, players={self.num_players}, rows={self.num_rows}, discount={discount}, horizon={self.horizon})"
+        return (
+            f"Game(states={self.num_states}, players={self.num_players}, rows={self.num_rows}, discount={discount}, "
+            f"horizon={self.horizon})"
+        )
 
 
 def _check_discount(discount: Any, spaces: Spaces) -> np.ndarray:

@@ -101,7 +101,7 @@ def make_layer(
         raise InvalidGame(
             f"transitions must have shape (rows, states) = {(rows, spaces.num_states)}, not {transitions.shape}"
         )
-    entries = transitions.nnz if sparse.issparse(transitions) else np.count_nonzero(transitions)
+    entries = transitions.nnz if sparse.issparse(transitions) else int(np.count_nonzero(transitions))
     require_table(rows, spaces.num_players, entries, copies=copy)
     rewards = as_numbers(rewards, "rewards", InvalidGame, copy)
     if rewards.shape == (rows,) and spaces.num_players == 1:
@@ -170,8 +170,8 @@ def _check_noise(
     if isinstance(noise, Bernoulli):
         if not -np.inf < noise.low < noise.high < np.inf:
             raise InvalidGame(f"{noise} needs finite low < high")
-        outside = ((rewards < noise.low) | (rewards > noise.high)).any(axis=1)
-        faults.add_where(outside, lambda row: f"{describe(row)}: the rewards {rewards[row]} cannot be means of {noise}")
+        outside = np.flatnonzero(((rewards < noise.low) | (rewards > noise.high)).any(axis=1))
+        faults.add(outside, lambda row: f"{describe(row)}: the rewards {rewards[row]} cannot be means of {noise}")
     elif isinstance(noise, Gaussian):
         std = as_numbers(noise.std, "std", InvalidGame)
         if std.shape not in ((), rewards.shape[1:], rewards.shape) or not (np.isfinite(std) & (std >= 0)).all():

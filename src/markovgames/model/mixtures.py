@@ -69,7 +69,8 @@ class Mixtures:
         starts, offsets = starts_of(components), starts_of(components * spaces.actions.sum(axis=1))
         if weights.shape != (starts[-1],) or strategies.shape != (offsets[-1],):
             raise InvalidPolicy(
-                f"expected {starts[-1]:,} weights and {offsets[-1]:,} probabilities, got {weights.size:,} and {strategies.size:,}"
+                f"expected {starts[-1]:,} weights and {offsets[-1]:,} probabilities, got {weights.size:,} "
+                f"and {strategies.size:,}"
             )
 
         def describe_strategy(run: int) -> str:

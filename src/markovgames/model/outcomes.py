@@ -16,7 +16,7 @@ from markovgames.model.spaces import Spaces
 def layer_from_outcomes(
     spaces: Spaces, rows: Any, successors: Any, probabilities: Any, rewards: Any, terminating: bool
 ) -> Layer:
-    """Outcome k of row `rows[k]` has `probabilities[k]`, pays `rewards[k]` and leads to `successors[k]`, or -1 to end."""
+    """Row `rows[k]` leads with `probabilities[k]` to `successors[k]`, or -1 to end, and then pays `rewards[k]`."""
     rows, successors = np.asarray(rows), np.asarray(successors)
     probabilities = as_numbers(probabilities, "probabilities", InvalidGame)
     rewards = as_numbers(rewards, "rewards", InvalidGame)

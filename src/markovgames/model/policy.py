@@ -69,7 +69,8 @@ class Policy:
     def mixture(cls, game: HasSpaces | Spaces, weights: Any, components: Any) -> Policy:
         """At each visit, draw one of `components` in secret, and play it independently.
 
-        Each component is as for `product`. `weights` is (components,), (states, components) or (steps, states, components).
+        Each component is as for `product`. `weights` is (components,), (states, components) or
+        (steps, states, components).
         """
         spaces = spaces_of(game)
         tables = [flatten_strategies(spaces, component) for component in components]
@@ -80,7 +81,8 @@ class Policy:
             stacked = np.hstack([np.broadcast_to(table, (steps, table.shape[1])) for table in tables])
         except (TypeError, ValueError):
             raise InvalidPolicy(
-                f"weights of shape {given.shape} and components of {[len(table) for table in tables]} steps do not fit {spaces.num_states:,} states"
+                f"weights of shape {given.shape} and components of {[len(table) for table in tables]} steps do not "
+                f"fit {spaces.num_states:,} states"
             ) from None
         places = spaces.action_starts[:: spaces.num_players]
         by_state = ranges(
@@ -100,7 +102,8 @@ class Policy:
         table = np.atleast_2d(as_numbers(probabilities, "probabilities", InvalidPolicy))
         if table.shape[1:] != (spaces.num_rows,) or len(table) == 0:
             raise InvalidPolicy(
-                f"probabilities must have shape ({spaces.num_rows},) or (steps, {spaces.num_rows}), not {np.shape(probabilities)}"
+                f"probabilities must have shape ({spaces.num_rows},) or (steps, {spaces.num_rows}), not "
+                f"{np.shape(probabilities)}"
             )
         cells = starts_of(np.tile(np.diff(spaces.row_starts), len(table)))
         flat = normalise_runs(table.ravel(), cells, lambda cell: describe_cell(spaces, cell, len(table)), InvalidPolicy)
@@ -160,7 +163,8 @@ class Policy:
         size = self.spaces.joint_counts[self.spaces.check_state(state)]
         if size > _LARGEST_JOINT:
             raise TooLarge(
-                f"{self.spaces.describe_state(state)} has {size:.3g} joint actions, above the limit of {_LARGEST_JOINT:,}; use marginal or sample"
+                f"{self.spaces.describe_state(state)} has {size:.3g} joint actions, above the limit of "
+                f"{_LARGEST_JOINT:,}; use marginal or sample"
             )
         return self.play.joint(state, self._stored_step(step))
 

@@ -92,7 +92,8 @@ class Spaces:
         """(states + 1,) each state's first row."""
         if (rows := self.joint_counts.sum()) > MOST_ROWS:
             raise TooLarge(
-                f"there are {rows:.3g} (state, joint action) rows, and a table holds at most {MOST_ROWS:,}; use fewer players or actions"
+                f"there are {rows:.3g} (state, joint action) rows, and a table holds at most {MOST_ROWS:,}; use "
+                "fewer players or actions"
             )
         return frozen(starts_of(self.joint_counts.astype(np.int64)))
 
@@ -189,7 +190,10 @@ class Spaces:
         for cell in np.sort(np.unique(pairs, return_index=True)[1]):
             ours, theirs = (spaces.menu(*divmod(cell, self.num_players)) for spaces in (self, other))
             if (index := first_difference(ours, theirs)) is not None:
-                return f"{self.describe_choice(cell)} has the action {_quoted(ours[index])} against {_quoted(theirs[index])}"
+                return (
+                    f"{self.describe_choice(cell)} has the action {_quoted(ours[index])} against "
+                    f"{_quoted(theirs[index])}"
+                )
         return None
 
     def require_same(self, game: "Spaces") -> None:

@@ -20,7 +20,8 @@ def flatten_strategies(spaces: Spaces, strategies: Any) -> np.ndarray:
         depth, inner = depth + 1, inner[0]
     if depth not in (3, 4):
         raise InvalidPolicy(
-            f"strategies must be indexed [state][player][action] or [step][state][player][action], but have {depth} levels"
+            "strategies must be indexed [state][player][action] or [step][state][player][action], but "
+            f"have {depth} levels"
         )
     steps = strategies if depth == 4 else [strategies]
     return np.stack(

@@ -34,7 +34,7 @@ def cancel(tickets: Tickets) -> None:
 
 
 @intrinsic
-def _fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
+def _atomic_fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         return builder.atomic_rmw("add", builder.gep(data, [arguments[1]]), arguments[2], "acq_rel")
@@ -42,11 +42,13 @@ def _fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
     return types.int64(counters, types.int64, types.int64), generate
 
 
-if config.DISABLE_JIT:  # for debuggers, which `Sweeper` gives a single thread
+def _plain_fetch_add(counters: np.ndarray, index: int, amount: int) -> int:
+    """For debuggers, which `Sweeper` gives a single thread."""
+    counters[index] += amount
+    return counters[index] - amount
 
-    def _fetch_add(counters: np.ndarray, index: int, amount: int) -> int:
-        counters[index] += amount
-        return counters[index] - amount
+
+_fetch_add = _plain_fetch_add if config.DISABLE_JIT else _atomic_fetch_add
 
 
 @inlined

@@ -90,7 +90,8 @@ def _out_of_time(request: Request, inductor: Inductor, steps: int) -> NotConverg
     horizon = request.game.horizon
     policy = Policy(inductor.play(horizon or inductor.done), None if horizon else 1)
     return NotConverged(
-        f"the time limit of {request.deadline.seconds:g} s passed after {inductor.done:,} of {steps:,} steps; raise time_limit",
+        f"the time limit of {request.deadline.seconds:g} s passed after {inductor.done:,} of {steps:,} "
+        "steps; raise time_limit",
         _solution(request, inductor, policy, None),
     )
 

@@ -173,7 +173,8 @@ class Inductor:
 
     def _new_worker(self) -> _Worker:
         request, spaces = self._request, self._game.spaces
-        stage, linear, gini = _spare_buffers.pop(self._buffer_kind, None) or self._new_buffers()
+        spare = _spare_buffers.pop(self._buffer_kind, None)
+        stage, linear, gini = spare or self._new_buffers()
         stage.tolerances[:] = self._tolerances
         if linear:
             linear.weights[:] = request.weights

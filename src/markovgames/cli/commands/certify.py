@@ -36,7 +36,8 @@ def certify(
         policy = mg.load_policy(policy_file, game)
         if policy.num_steps not in (1, game.horizon) and (game.horizon or policy.valid_for is None):
             note(
-                f"note: the policy has {policy.num_steps} steps, and the game's horizon is {game.horizon or 'endless'}; see --horizon"
+                f"note: the policy has {policy.num_steps} steps, and the game's horizon is "
+                f"{game.horizon or 'endless'}; see --horizon"
             )
         certificate = mg.certify(game, policy, concept.lower(), step=step, threads=threads)
         document = documents.dumps(documents.certificate(certificate)) if as_json or out else ""
