@@ -74,6 +74,25 @@ def random_game(
     return mg.Game.from_arrays(rewards, transitions, terminating=terminating, **options)
 
 
+def cycling_game():
+    """NoSDE, after Zinkevich, Greenwald and Littman (2005). Each state's mover keeps (0) or sends (1)."""
+    rewards, moves = [[1, 0], [0, 3], [3, 1], [0, 0]], [[1, 0], [0, 1], [0, 1], [1, 0]]
+    return mg.Game.from_rows([[2, 1], [1, 2]], rewards, moves, discount=0.75)
+
+
+def acyclic_game(seed, players=2):
+    """Undiscounted and endless: in a shuffled order, each state leads to later ones, and the last absorbs."""
+    rng = np.random.default_rng(seed)
+    states = rng.integers(2, 7)
+    ranks, counts = rng.permutation(states), rng.integers(1, 4, (states, players))
+    rewards, transitions = [], []
+    for rank, shape in zip(ranks, counts, strict=True):
+        moves = rng.random((*shape, states)) * (ranks >= min(rank + 1, states - 1))
+        rewards.append(rng.normal(size=(players, *shape)) * (rank < states - 1))
+        transitions.append(moves / moves.sum(axis=-1, keepdims=True))
+    return mg.Game.from_arrays(rewards, transitions)
+
+
 def random_strategies(rng, game):
     return [[rng.dirichlet(np.ones(count)) for count in counts] for counts in game.actions]
 

@@ -52,7 +52,8 @@ def _expand(
                 earlier = probabilities[used + joint] if component > mixtures.starts[cell] else 0.0
                 probabilities[used + joint] = earlier + product[joint]
         for joint in range(size):
-            if (mass := probabilities[starts[state] + joint]) > 0:
+            mass = probabilities[starts[state] + joint]
+            if mass > 0:
                 joints[used], probabilities[used] = joint, mass
                 used += 1
         starts[state + 1] = used
