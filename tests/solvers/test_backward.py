@@ -10,7 +10,16 @@ import markovgames as mg
 import naive
 from markovgames.runtime import deadline, memory
 from markovgames.solvers import inductor
-from sample_games import FAMILIES, acyclic_game, correlated_concepts, cycling_game, families, random_game, seeds, timings
+from sample_games import (
+    FAMILIES,
+    acyclic_game,
+    correlated_concepts,
+    cycling_game,
+    families,
+    random_game,
+    seeds,
+    timings,
+)
 
 selections = st.sampled_from(["welfare", "egalitarian", "gini"])
 

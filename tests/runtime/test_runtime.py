@@ -1,0 +1,58 @@
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_array_equal
+
+import markovgames as mg
+from sample_games import random_game
+
+
+def solved_values(seed):
+    game = random_game(seed, "competitive", states=100, players=2, actions=3, horizon=100)
+    return mg.solve(game, threads=2).certificate.values
+
+
+def test_callers_on_several_threads_get_their_own_answers():
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(list(pool.map(solved_values, range(8))), list(map(solved_values, range(8))))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_can_solve():
+    expected = solved_values(0)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(solved_values, [0]).get(60), expected)
+
+
+def test_an_observer_hears_of_progress_and_can_stop_the_work():
+    class Impatient:
+        def advanced(self, task, done, total):
+            raise KeyboardInterrupt(task, done, total)
+
+        def compiling(self):
+            pass
+
+    with mg.observe(Impatient()), pytest.raises(KeyboardInterrupt) as caught:
+        mg.solve(random_game(0, states=5, players=2, horizon=10**6))
+    task, done, total = caught.value.args
+    assert (task, total) == ("solving", 10**6)
+    assert 0 < done < total
+
+
+def test_editing_a_callee_in_another_file_recompiles_its_cached_callers(tmp_path):
+    package = tmp_path / "markovgames"
+    shutil.copytree(Path(mg.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    header = "from markovgames.runtime.compilation import inlined, kernel\n"
+    (package / "outer.py").write_text(
+        f"{header}from markovgames.inner import inner\n@kernel\ndef outer(): return inner()"
+    )
+    for answer in ("1", "22"):
+        (package / "inner.py").write_text(f"{header}@inlined\ndef inner(): return {answer}")
+        code = "from markovgames.outer import outer; print(outer())"
+        assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip() == answer
