@@ -1,0 +1,110 @@
+"""Games that can be played but not tabulated: in plain Python, or compiled."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from markovgames.errors import InvalidGame
+from markovgames.model.faults import as_numbers, as_whole_number
+from markovgames.model.game import Game, _check_discount, _check_initial
+from markovgames.model.spaces import Spaces
+
+
+class Simulator(ABC):
+    """A game given by `reset` and `step`, which subclasses write. States and actions are indices.
+
+    - `spaces`: a `Spaces`, or its (states, players) numbers of actions.
+    - `reward_range`: (low, high), each one number or one for each player. A reward outside it is an error.
+    - `horizon`, `discount`: as for a `Game`.
+    - `terminating`: whether an episode can end early. Learners then count 0 as a possible reward.
+    - `game`: the same game as a table, if there is one. Learners never see it, but gaps are then exact.
+
+    Calls come in the order of play, so a subclass may keep an environment of its own. An episode may be abandoned
+    at any step. Runs repeat and resume exactly if each episode's randomness comes from `rng`.
+    """
+
+    def __init__(
+        self,
+        spaces: Any,
+        *,
+        reward_range: Any,
+        horizon: int | None = None,
+        discount: Any = 1.0,
+        terminating: bool = True,
+        game: Game | None = None,
+    ) -> None:
+        self.spaces = spaces if isinstance(spaces, Spaces) else Spaces(spaces)
+        self.reward_range = check_reward_range(reward_range, self.spaces.num_players)
+        self.horizon = None if horizon is None else as_whole_number(horizon, "horizon", 1, InvalidGame)
+        self.discount = _check_discount(discount, self.spaces)
+        self.terminating = terminating
+        self.game = game
+        if game is not None:
+            if difference := self.spaces.difference(game.spaces):
+                raise InvalidGame(f"the simulator and its game differ: {difference}")
+            if game.horizon != self.horizon or (game.discount != self.discount).any():
+                raise InvalidGame("the simulator and its game must have the same horizon and discount")
+
+    @abstractmethod
+    def reset(self, rng: np.random.Generator) -> int:
+        """Start an episode, and return its first state."""
+
+    @abstractmethod
+    def step(self, step: int, state: int, actions: Sequence[int], rng: np.random.Generator) -> tuple[Any, int | None]:
+        """Play one action for each player. Returns their rewards, and the next state or None if the game ends."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(states={self.spaces.num_states}, players={self.spaces.num_players}, horizon={self.horizon})"
+
+
+class CompiledSimulator(Simulator):
+    """A simulator that runs inside the learners' compiled loop.
+
+    Numba compiles `transition(parameters, step, state, actions, draws, rewards)`, which fills `rewards` (players,) and
+    returns the next state, or -1 if the game ends. `parameters` is a flat array of floats, and `draws` holds `num_draws`
+    fresh uniform numbers. `initial` is the first state's distribution, uniform by default. The rest is as for `Simulator`.
+    """
+
+    def __init__(
+        self,
+        spaces: Any,
+        transition: Callable[..., int],
+        *,
+        parameters: Any = (),
+        num_draws: int = 1,
+        initial: Any = None,
+        **setting: Any,
+    ) -> None:
+        super().__init__(spaces, **setting)
+        self.transition = transition
+        self.parameters = as_numbers(parameters, "parameters", InvalidGame).ravel()
+        self.num_draws = as_whole_number(num_draws, "num_draws", 0, InvalidGame)
+        self.initial = _check_initial(initial, self.spaces)
+
+    def reset(self, rng: np.random.Generator) -> int:
+        return int(rng.choice(len(self.initial), p=self.initial))
+
+    def step(self, step: int, state: int, actions: Sequence[int], rng: np.random.Generator) -> tuple[Any, int | None]:
+        counts, played = self.spaces.actions[self.spaces.check_state(state)], np.array(actions, np.int64)
+        if played.shape != counts.shape or ((played < 0) | (played >= counts)).any():
+            raise InvalidGame(
+                f"{self.spaces.describe_state(state)} has {counts.tolist()} actions, so {actions} is illegal"
+            )
+        rewards = np.zeros(len(counts))
+        successor = self.transition(self.parameters, step, state, played, rng.random(self.num_draws), rewards)
+        return rewards, None if successor == -1 else int(successor)
+
+
+def check_reward_range(given: Any, players: int) -> np.ndarray:
+    """(2, players) the least and the greatest reward."""
+    try:
+        low, high = (np.broadcast_to(as_numbers(end, "reward_range", InvalidGame), players) for end in given)
+    except (TypeError, ValueError):
+        raise InvalidGame(
+            f"reward_range must be (low, high), each one number or one for each of {players} players, not {given!r}"
+        ) from None
+    if not (np.isfinite(low) & np.isfinite(high) & (low <= high)).all():
+        raise InvalidGame(f"reward_range must be finite, with low at most high, not {given!r}")
+    return np.array([low, high])
