@@ -118,7 +118,8 @@ def sparse_distribution(rng, size):
     return mass / mass.sum()
 
 
-policy_kinds = st.sampled_from(["product", "pure", "mixture", "correlated"])
+POLICY_KINDS = ["product", "pure", "mixture", "correlated"]
+policy_kinds = st.sampled_from(POLICY_KINDS)
 timings = st.sampled_from(
     [
         {"horizon": 1},

@@ -7,6 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from markovgames import analysis as analysis
+    from markovgames import equilibria as equilibria
+    from markovgames import games as games
+    from markovgames import hardness as hardness
+    from markovgames import interop as interop
+    from markovgames import learning as learning
+    from markovgames.analysis import simulate as simulate
     from markovgames.certificate.certificate import Certificate as Certificate
     from markovgames.certificate.certificate import certify as certify
     from markovgames.certificate.deviation import Deviation as Deviation
@@ -17,6 +24,10 @@ if TYPE_CHECKING:
     from markovgames.errors import TooLarge as TooLarge
     from markovgames.formats.files import load as load
     from markovgames.formats.files import load_policy as load_policy
+    from markovgames.learning import Agent as Agent
+    from markovgames.learning import HistoryPolicy as HistoryPolicy
+    from markovgames.learning import Simulator as Simulator
+    from markovgames.learning import learn as learn
     from markovgames.model.exploration import Outcome as Outcome
     from markovgames.model.game import Game as Game
     from markovgames.model.noise import Bernoulli as Bernoulli
@@ -33,7 +44,7 @@ _NAMES_BY_MODULE = {
     "certificate.deviation": ["Deviation"],
     "errors": ["InvalidGame", "InvalidInput", "InvalidPolicy", "NotConverged", "TooLarge"],
     "formats.files": ["load", "load_policy"],
-    "learning": ["Agent", "HistoryPolicy", "learn"],
+    "learning": ["Agent", "HistoryPolicy", "Simulator", "learn"],
     "model.exploration": ["Outcome"],
     "model.game": ["Game"],
     "model.noise": ["Bernoulli", "Gaussian"],

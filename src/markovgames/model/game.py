@@ -14,12 +14,12 @@ from scipy import sparse
 from markovgames.errors import InvalidGame, InvalidInput
 from markovgames.model.arrays import rows_from_arrays
 from markovgames.model.exploration import explore, start_distribution
-from markovgames.model.faults import Faults, as_numbers, as_whole_number, normalise_runs
+from markovgames.model.faults import as_numbers, as_whole_number
 from markovgames.model.labels import Labels
 from markovgames.model.layer import Layer, make_layer
 from markovgames.model.noise import Bernoulli, Gaussian
+from markovgames.model.options import check_discount, check_initial
 from markovgames.model.outcomes import layer_from_outcomes
-from markovgames.model.runs import frozen
 from markovgames.model.scales import Scales, measure
 from markovgames.model.spaces import Spaces
 
@@ -60,9 +60,9 @@ class Game:
             raise InvalidGame(f"a time-varying game's horizon is its number of steps, {len(layers)}, not {horizon}")
         vars(self).update(
             layers=tuple(layers),
-            discount=_check_discount(discount, spaces),
+            discount=check_discount(discount, spaces),
             horizon=horizon,
-            initial=_check_initial(initial, spaces),
+            initial=check_initial(initial, spaces),
             estimated=bool(estimated),
         )
         if self.is_acyclic:
@@ -317,37 +317,3 @@ class Game:
             f"Game(states={self.num_states}, players={self.num_players}, rows={self.num_rows}, discount={discount}, "
             f"horizon={self.horizon})"
         )
-
-
-def _check_discount(discount: Any, spaces: Spaces) -> np.ndarray:
-    given = as_numbers(discount, "discount", InvalidGame)
-    if given.shape not in ((), (1,), (spaces.num_players,)):
-        raise InvalidGame(
-            f"discount must be one number or {spaces.num_players}, one for each player, not shape {given.shape}"
-        )
-    each = np.full(spaces.num_players, given)
-    faults = Faults(InvalidGame)
-    owner = (lambda player: f" of {spaces.describe_player(player)}") if given.size > 1 else lambda _: ""
-    faults.add_where(
-        ~((given >= 0) & (given <= 1)),
-        lambda player: f"the discount{owner(player)} must be in [0, 1], not {each[player]:g}",
-    )
-    faults.raise_any()
-    return frozen(each)
-
-
-def _check_initial(initial: Any, spaces: Spaces) -> np.ndarray:
-    if initial is None:
-        return frozen(np.full(spaces.num_states, 1 / spaces.num_states))
-    given = as_numbers(initial, "initial", InvalidGame)
-    if given.shape != (spaces.num_states,):
-        raise InvalidGame(
-            f"initial must be a probability for each of the {spaces.num_states:,} states, not shape {given.shape}"
-        )
-    faults = Faults(InvalidGame)
-    faults.add_where(
-        ~(given >= -1e-12),
-        lambda state: f"initial: the probability of {spaces.describe_state(state)} is {given[state]:g}",
-    )
-    faults.raise_any()
-    return frozen(normalise_runs(given, np.array([0, len(given)]), lambda _: "initial", InvalidGame))

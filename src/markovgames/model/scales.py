@@ -49,6 +49,6 @@ def measure(layers: Sequence[Layer], discount: np.ndarray, horizon: int | None) 
     # game's length by too much to be of use, so the allowance there is for at most 1,000 steps.
     steps = np.minimum(duration, 1000) if acyclic else duration
     rounding = 4 * _UNIT_ROUNDOFF * spread * steps * steps
-    least_eps = 2 * rounding + 2 * _UNIT_ROUNDOFF * abs(centre) * steps
+    least_eps = 2 * rounding + 4 * _UNIT_ROUNDOFF * abs(centre) * steps
     default_eps = np.maximum(1e-6 * np.where(spread > 0, spread, 1), 2 * least_eps)
     return Scales(*map(frozen, (low, high, centre, contraction, duration, rounding, least_eps, default_eps)))

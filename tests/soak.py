@@ -1,0 +1,110 @@
+"""Solve many seeded games by every method, and check each answer and certificate against the naive reference."""
+
+import argparse
+import multiprocessing
+import sys
+from collections import Counter, defaultdict
+
+import numpy as np
+
+import markovgames as mg
+import naive
+from sample_games import FAMILIES, POLICY_KINDS, acyclic_game, random_game, random_policy
+
+OUTCOMES = ("solved", "not converged", "wrong")
+
+
+def pick(rng, choices, weights=None):
+    return choices[rng.choice(len(choices), p=weights)]
+
+
+def draw_game(rng):
+    seed, players = rng.integers(2**32), pick(rng, [1, 2, 3], [0.15, 0.6, 0.25])
+    if rng.random() < 0.04:
+        return acyclic_game(seed, players)
+    horizon = pick(rng, [None, 1, 2, 7], [0.7, 0.1, 0.1, 0.1])
+    discounts = [0, 0.5, 0.9, 0.99, 0.999] if horizon is None else [0, 0.5, 0.9, 1, 1]
+    return random_game(
+        seed,
+        pick(rng, FAMILIES),
+        players=players,
+        actions=pick(rng, [None, 1, 2, 5], [0.8, 0.03, 0.1, 0.07]),
+        turn_based=rng.random() < 0.2,
+        terminating=rng.random() < 0.2,
+        horizon=horizon,
+        discount=rng.choice(discounts, players if rng.random() < 0.2 else None, p=[0.05, 0.35, 0.45, 0.1, 0.05]),
+    )
+
+
+def draw_options(rng, game):
+    concept = pick(rng, ["cce", "ce", "nash"])
+    options = {"concept": concept, "stationary": game.horizon is None and rng.random() < 0.5, "time_limit": 10}
+    if concept != "nash":
+        options["select"] = pick(rng, ["welfare", "egalitarian", "gini"], [0.6, 0.2, 0.2])
+    return options
+
+
+def naive_evaluation(game, policy, concept):
+    """With an offset taken off the rewards where that is harmless, or the reference's own rounding would swamp eps."""
+    if game.can_terminate or game.is_acyclic:
+        return naive.evaluate(game, policy, concept)
+    offset = game.rewards.min(axis=0)
+    shifted = mg.Game.from_rows(
+        game.actions, game.rewards - offset, game.transitions, discount=game.discount, horizon=game.horizon
+    )
+    values, gaps = naive.evaluate(shifted, policy, concept)
+    steps = (game.discount ** np.arange(game.horizon)[:, None]).sum(axis=0) if game.horizon else 1 / (1 - game.discount)
+    return values + offset * steps, gaps
+
+
+def faults(game, policy, concept, solution=None):
+    values, gaps = naive_evaluation(game, policy, concept)
+    certificate, eps = mg.certify(game, policy, concept), game.scales.default_eps
+    checks = {
+        "certified values": abs(certificate.values - values) <= eps,
+        "certified gaps": abs(certificate.gaps - gaps) <= eps / 20,
+    }
+    if solution is not None:
+        checks["gap within the bound"] = gaps <= solution.bounds + eps / 100
+        checks["bound within eps"] = solution.bounds <= eps
+        checks["solution's values"] = abs(solution.values - values) <= eps
+    return [name for name, holds in checks.items() if not holds.all()]
+
+
+def trial(seed):
+    """(the method, one of OUTCOMES, a description of any fault)"""
+    rng = np.random.default_rng(seed)
+    game = draw_game(rng)
+    options, outcome = draw_options(rng, game), "solved"
+    try:
+        solution = mg.solve(game, threads=1, **options)
+    except mg.NotConverged as error:
+        solution, outcome = error.solution, "not converged"
+    found = faults(game, solution.policy, options["concept"], solution if outcome == "solved" else None)
+    found += faults(game, random_policy(seed, game, pick(rng, POLICY_KINDS), 2), pick(rng, ["cce", "ce"]))
+    if options["stationary"] and outcome == "solved" and not solution.policy.is_stationary:
+        found.append("stationarity")
+    outcome = "wrong" if found else outcome
+    return solution.method, outcome, f"seed {seed}: {outcome} {', '.join(found)}: {game} {options}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--games", type=int, default=20_000)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--processes", type=int)
+    arguments = parser.parse_args()
+    counts = defaultdict(Counter)
+    with multiprocessing.Pool(arguments.processes) as pool:
+        seeds = range(arguments.first_seed, arguments.first_seed + arguments.games)
+        for method, outcome, description in pool.imap_unordered(trial, seeds, 10):
+            counts[method][outcome] += 1
+            if outcome != "solved":
+                print(description, flush=True)
+    for method, count in sorted(counts.items()):
+        print(f"{method}: " + ", ".join(f"{count[outcome]:,} {outcome}" for outcome in OUTCOMES))
+    return any(count["wrong"] for count in counts.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
