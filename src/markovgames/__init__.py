@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from markovgames import analysis as analysis
     from markovgames import equilibria as equilibria
+    from markovgames import experiments as experiments
     from markovgames import games as games
     from markovgames import hardness as hardness
     from markovgames import interop as interop
     from markovgames import learning as learning
+    from markovgames import report as report
     from markovgames.analysis import simulate as simulate
     from markovgames.certificate.certificate import Certificate as Certificate
     from markovgames.certificate.certificate import certify as certify
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from markovgames.errors import InvalidPolicy as InvalidPolicy
     from markovgames.errors import NotConverged as NotConverged
     from markovgames.errors import TooLarge as TooLarge
+    from markovgames.experiments import sweep as sweep
     from markovgames.formats.files import load as load
     from markovgames.formats.files import load_policy as load_policy
     from markovgames.learning import Agent as Agent
@@ -43,6 +46,7 @@ _NAMES_BY_MODULE = {
     "certificate.certificate": ["Certificate", "certify"],
     "certificate.deviation": ["Deviation"],
     "errors": ["InvalidGame", "InvalidInput", "InvalidPolicy", "NotConverged", "TooLarge"],
+    "experiments": ["sweep"],
     "formats.files": ["load", "load_policy"],
     "learning": ["Agent", "HistoryPolicy", "Simulator", "learn"],
     "model.exploration": ["Outcome"],
@@ -55,7 +59,7 @@ _NAMES_BY_MODULE = {
     "solvers.solve": ["solve"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
-_SUBPACKAGES = ["analysis", "equilibria", "games", "hardness", "interop", "learning"]
+_SUBPACKAGES = ["analysis", "equilibria", "experiments", "games", "hardness", "interop", "learning", "report"]
 
 __all__ = sorted([*_MODULE_OF, *_SUBPACKAGES])
 
