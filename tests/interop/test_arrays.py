@@ -148,7 +148,7 @@ def padded_nosde(action_labels):
     "arguments",
     [
         [*NOSDE, 0.75],
-        [padded_nosde(["keep", "send"])],
+        [padded_nosde([[["keep", "send"]] * 2] * 2)],
         [padded_nosde([[["keep", "send"], [""]], [[""], ["keep", "send"]]])],
     ],
 )

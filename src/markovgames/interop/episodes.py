@@ -23,8 +23,17 @@ class Episodes:
             raise InvalidInput(f'render_mode must be None or "ansi", not {render_mode!r}')
         self.game, self.observe_step = game, observe_step
         self.max_steps = _default_steps(game) if max_steps is None else as_whole_number(max_steps, "max_steps", 1)
+        self._is_cut_short = max_steps is not None
         self.state, self.step, self.running = 0, 0, False
         self._first_states = game.initial.cumsum()
+
+    def played_game(self, discount: Any, horizon: int | None) -> Game:
+        """The game that a learner with its own discount or horizon faces, since no episode outlasts `max_steps`."""
+        game = self.game if discount is None else self.game.replace(discount=discount, horizon=self.max_steps)
+        if horizon is None and not self._is_cut_short:
+            return game
+        limits = (self.max_steps, self.game.horizon, horizon)
+        return game.replace(horizon=min(limit for limit in limits if limit is not None))
 
     def observation_space(self) -> spaces.Space[Any]:
         if self.observe_step:
@@ -70,12 +79,11 @@ class Episodes:
 
     def _legal(self, action: Any, player: int) -> int:
         """Both libraries expect the whole action space to be playable, so a masked action counts as the first."""
-        spaces, number = self.game.spaces, np.asarray(action)
-        if number.shape or number.dtype.kind not in "iu" or not 0 <= int(number) < spaces.most_actions[player]:
-            raise InvalidInput(
-                f"{spaces.describe_player(player)} has the actions 0 to {spaces.most_actions[player] - 1}, not {action!r}"
-            )
-        return int(number) if int(number) < spaces.actions[self.state, player] else 0
+        number, most = np.asarray(action), self.game.spaces.most_actions[player]
+        if number.shape or number.dtype.kind not in "iu" or not 0 <= int(number) < most:
+            who = self.game.spaces.describe_player(player)
+            raise InvalidInput(f"{who} has the actions 0 to {most - 1}, not {action!r}")
+        return int(number) if int(number) < self.game.actions[self.state, player] else 0
 
 
 def _default_steps(game: Game) -> int:

@@ -1,13 +1,10 @@
-"""Names that other libraries need and a game may lack, or the other way round."""
+"""What PettingZoo calls a game's players."""
 
 from numbers import Integral
 
 from markovgames.model.labels import label_text
 from markovgames.model.policy import HasSpaces, spaces_of
 from markovgames.model.spaces import Spaces
-
-# The one action of a player who is not to move.
-IDLE = "idle"
 
 
 def agent_names(game: HasSpaces | Spaces) -> list[str]:

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from markovgames.errors import InvalidGame
-from markovgames.interop.names import IDLE
-from markovgames.learning.foreign_drivers import Driver, drive
+from markovgames.learning.foreign_drivers import IDLE, Driver, drive
 from markovgames.model.exploration import Outcome, refuse_more_states
 from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game

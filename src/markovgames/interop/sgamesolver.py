@@ -55,9 +55,7 @@ def _unpadded(model: Any) -> tuple[list[np.ndarray], list[np.ndarray]]:
 
 
 def _menus(model: Any) -> Any:
-    """Its action labels are one list for all, or a list for each state and player, and may be too long."""
-    labels = model.action_labels
-    shared = np.isscalar(labels[0])
+    """Its lists of action labels may be longer than the player's actions."""
     return lambda state: [
-        (labels if shared else labels[state][player])[:count] for player, count in enumerate(model.nums_actions[state])
+        labels[:count] for labels, count in zip(model.action_labels[state], model.nums_actions[state], strict=True)
     ]

@@ -9,6 +9,9 @@ import numpy as np
 
 from markovgames.errors import InvalidGame
 
+# The one action of a player who is not to move.
+IDLE = "idle"
+
 
 class Driver(ABC):
     """After each reset or step, `seen` holds (observation, info) for each player who is to move."""
@@ -88,7 +91,7 @@ class _Parallel(_PettingZoo):
         )
         over = not self.env.agents
         truncated = over and any(cut and not terminations[agent] for agent, cut in truncations.items())
-        self._see(observations, infos, list(truncations) if truncated else self.env.agents)
+        self._see(observations, infos, self.env.agents or [*truncations.keys() & observations.keys()])
         return self._paid(rewards), over and not truncated, truncated
 
     def _see(self, observations: Any, infos: Any, agents: Sequence[Hashable]) -> None:

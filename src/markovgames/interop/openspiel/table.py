@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovgames.errors import InvalidGame, TooLarge
-from markovgames.interop.names import IDLE
+from markovgames.learning.foreign_drivers import IDLE
 from markovgames.model.game import Game
 from markovgames.model.labels import ActionLabels
 from markovgames.model.layer import require_table
