@@ -39,7 +39,7 @@ def from_mdptoolbox(
     moves = _rows_by_state(transitions, "P")
     rows, states = moves.shape
     actions = np.full((states, 1), rows // states)
-    options = {
+    options: dict[str, Any] = {
         "discount": 1.0 if discount is None else discount,
         "horizon": horizon,
         "initial": initial,
@@ -54,12 +54,12 @@ def from_mdptoolbox(
             f"and P for {rows // states} and {states}"
         )
     entries = moves.tocoo()
-    return Game.from_outcomes(actions, *entries.coords, entries.data, paid[entries.coords], **options)
+    return Game.from_outcomes(actions, entries.row, entries.col, entries.data, paid[entries.coords], **options)
 
 
 def _has_matrices(given: Any) -> bool:
     """Whether `given` holds a matrix for each action."""
-    return not sparse.issparse(given) and np.iterable(given) and len(given) > 0 and np.ndim(given[0]) == 2
+    return not sparse.issparse(given) and hasattr(given, "__len__") and len(given) > 0 and np.ndim(given[0]) == 2
 
 
 def _rows_by_state(matrices: Any, name: str) -> sparse.csr_array:

@@ -133,7 +133,7 @@ class _Columns:
         used, self._menu_of = np.unique(spaces.action_labels.menu_of[:, player], return_inverse=True)
         menus = [spaces.action_labels.menus[menu] for menu in used]
         # Without a choice the column does not matter, and an idle player's label need not be a number.
-        labels = [menu if len(menu) > 1 or _are_numbers(menu) else [0] for menu in menus]
+        labels: list[Any] = [menu if len(menu) > 1 or _are_numbers(menu) else [0] for menu in menus]
         positions = [range(len(menu)) for menu in menus]
         numbered, who = all(map(_are_numbers, labels)), spaces.describe_player(player)
         if by_label and not numbered:

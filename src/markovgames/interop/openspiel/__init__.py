@@ -50,14 +50,14 @@ def _load(game: Any) -> Any:
     if not isinstance(game, pyspiel.Game):
         raise InvalidGame(f"expected a pyspiel.Game or its name, not {type(game).__name__}")
     kind, kinds = game.get_type(), pyspiel.GameType
-    for refused, cause in (
+    for refused, reason in (
         (kind.information == kinds.Information.IMPERFECT_INFORMATION, "has imperfect information"),
         (kind.dynamics == kinds.Dynamics.MEAN_FIELD, "is a mean-field game"),
         (kind.chance_mode == kinds.ChanceMode.SAMPLED_STOCHASTIC, "does not list its chance outcomes"),
     ):
         if refused:
             raise InvalidGame(
-                f"{kind.short_name} {cause}; a Markov game needs finitely many players, who all see the state, "
+                f"{kind.short_name} {reason}; a Markov game needs finitely many players, who all see the state, "
                 "and known probabilities"
             )
     return game
