@@ -18,16 +18,16 @@ from markovgames.solvers.solution import Request, Solution, make_solution, not_c
 METHOD = "backward-induction"
 
 # Shares of eps, of which rounding may take up to half.
-_STAGE_SHARE = 0.1
-_TAIL_SHARE = 0.35
+STAGE_SHARE = 0.1
+TAIL_SHARE = 0.35
 
 
 def backward_induction(request: Request) -> Solution:
     game, scales = request.game, request.game.scales
     endless = game.horizon is None and not game.is_acyclic
-    cut = _cut(game, _TAIL_SHARE * request.eps) if endless else game.horizon or 1
+    cut = cut_steps(game, TAIL_SHARE * request.eps) if endless else game.horizon or 1
     steps = cut + request.valid_for - 1 if endless else cut
-    inductor = Inductor(request, steps, _STAGE_SHARE * request.eps / scales.duration)
+    inductor = Inductor(request, steps, STAGE_SHARE * request.eps / scales.duration)
     # Tests for settled values come at fixed counts, so that the result does not depend on timing.
     test_every = max(1, min(16, 100_000 // game.num_rows)) if endless else steps
     with inductor:
@@ -39,7 +39,7 @@ def backward_induction(request: Request) -> Solution:
             if (
                 endless
                 and (inductor.done % test_every == 0 or inductor.done == steps)
-                and (settled := _settled(request, inductor))
+                and (settled := settled_solution(request, inductor))
             ):
                 return settled
 
@@ -55,7 +55,7 @@ def backward_induction(request: Request) -> Solution:
     return solution
 
 
-def _cut(game: Game, allowed: np.ndarray) -> int:
+def cut_steps(game: Game, allowed: np.ndarray) -> int:
     """The number of steps after which all that anyone can still gain is within `allowed`."""
     scales = game.scales
     stakes = (scales.high - scales.low) * scales.duration
@@ -66,7 +66,7 @@ def _cut(game: Game, allowed: np.ndarray) -> int:
     )
 
 
-def _settled(request: Request, inductor: Inductor) -> Solution | None:
+def settled_solution(request: Request, inductor: Inductor) -> Solution | None:
     """The latest backup as a stationary policy, if its Bellman residual proves it an equilibrium.
 
     With changes between δ₋ and δ₊, its values are at least V + δ₋·γ/(1 − γ), and a deviator's at most
