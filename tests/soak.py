@@ -85,7 +85,7 @@ def trial(seed):
     if options["stationary"] and outcome == "solved" and not solution.policy.is_stationary:
         found.append("stationarity")
     outcome = "wrong" if found else outcome
-    return solution.method, outcome, f"seed {seed}: {outcome} {', '.join(found)}: {game} {options}"
+    return solution.method, outcome, f"seed {seed}: {outcome} {', '.join(found)}: {game!r} {options}"
 
 
 def main():

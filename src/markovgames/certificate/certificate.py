@@ -12,6 +12,7 @@ from markovgames.errors import InvalidInput, InvalidPolicy, require_choice
 from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
 from markovgames.model.policy import Policy
+from markovgames.model.printing import Summarized
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.threads import count_threads
 
@@ -22,7 +23,7 @@ CONCEPTS = {"cce": "CCE", "ce": "CE", "nash": "Nash"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Certificate:
+class Certificate(Summarized):
     """A policy's exact values, and what each player gains by its best deviation, from `step` on."""
 
     game: Game
@@ -31,6 +32,8 @@ class Certificate:
     step: int
     _evaluation: Evaluation
     _threads: int
+
+    _summarizer = "summarize_certificate"
 
     @property
     def gap_kind(self) -> str:
@@ -86,14 +89,14 @@ class Certificate:
     def q_values(self) -> np.ndarray:
         """(rows, players) the value of playing each row at `step` and following the policy afterwards."""
         layer = self.game.layer(self.step)
-        return self._unit() * layer.rewards + self.game.discount * (layer.transitions @ self._evaluation.next_values)
+        return self.unit * layer.rewards + self.game.discount * (layer.transitions @ self._evaluation.next_values)
 
     def occupancy(self, player: int = 0) -> np.ndarray:
         """(states,) expected visits from the initial distribution, discounted as `player` does."""
         from markovgames.certificate.occupancy import discounted_visits
 
         discount = self.game.discount[self.game.spaces.check_player(player)]
-        return self._unit()[player] * discounted_visits(self.game, self.policy, self.step, discount)
+        return self.unit[player] * discounted_visits(self.game, self.policy, self.step, discount)
 
     def state_distribution(self, step: int) -> np.ndarray:
         """(states,) the chance of being in each state at `step`. What is missing from 1 has ended."""
@@ -131,7 +134,9 @@ class Certificate:
         )
         return tuple(reversed(recorded))
 
-    def _unit(self) -> np.ndarray:
+    @property
+    def unit(self) -> np.ndarray:
+        """(players,) what plain values are multiplied by: 1, or 1 − discount if normalized."""
         return np.ones(self.game.num_players)
 
     def __repr__(self) -> str:
@@ -146,11 +151,12 @@ class _Normalized(Certificate):
     def normalized(self) -> Certificate:
         return self
 
-    def _unit(self) -> np.ndarray:
+    @property
+    def unit(self) -> np.ndarray:
         return normalizer(self.game)
 
     def _scaled(self) -> Certificate:
-        return replace(self, _evaluation=Evaluation(*(self._unit() * array for array in self._evaluation)))
+        return replace(self, _evaluation=Evaluation(*(self.unit * array for array in self._evaluation)))
 
 
 def normalizer(game: Game) -> np.ndarray:

@@ -11,8 +11,8 @@ import typer
 
 import markovgames as mg
 from markovgames.cli import commands
-from markovgames.cli.terminal import printable
 from markovgames.errors import InvalidInput, MissingExtra, NotConverged
+from markovgames.report.escapes import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for module in pkgutil.iter_modules(commands.__path__):

@@ -6,17 +6,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
+from markovgames.report.escapes import printable
 from markovgames.runtime.progress import observe
 
 Result = TypeVar("Result")
 
 _QUIET_SECONDS = 1.0
 _LOG_SECONDS = 10.0
-
-
-def printable(text: str) -> str:
-    """Users' text with control characters spelt out, so that it cannot drive the terminal."""
-    return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def note(message: str) -> None:

@@ -20,12 +20,13 @@ from markovgames.model.layer import Layer, make_layer
 from markovgames.model.noise import Bernoulli, Gaussian
 from markovgames.model.options import check_discount, check_initial
 from markovgames.model.outcomes import layer_from_outcomes
+from markovgames.model.printing import Summarized
 from markovgames.model.scales import Scales, measure
 from markovgames.model.spaces import Spaces
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
-class Game:
+class Game(Summarized):
     """An immutable stochastic game. Build one with a `from_` method or `markovgames.load`.
 
     A row is a (state, joint action). Rows run state by state, with the last player's action fastest.
@@ -44,6 +45,8 @@ class Game:
     horizon: int | None
     initial: np.ndarray  # (states,)
     estimated: bool  # whether the tables were sampled, so that gaps are estimates of the true game's
+
+    _summarizer = "summarize_game"
 
     def __init__(
         self,

@@ -10,6 +10,7 @@ from markovgames.certificate.certificate import CONCEPTS, Certificate, certify, 
 from markovgames.errors import NotConverged
 from markovgames.model.game import Game
 from markovgames.model.policy import Policy
+from markovgames.model.printing import Summarized
 from markovgames.runtime.deadline import Deadline
 
 
@@ -29,7 +30,7 @@ class Request(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Summarized):
     """A policy with its values and a proved bound on its gap in every state.
 
     Without `proved` values and bounds, the certificate supplies both.
@@ -43,6 +44,8 @@ class Solution:
     proved: tuple[np.ndarray, np.ndarray] | None = None
     stats: dict[str, Any] = field(default_factory=dict)  # what the method counted
     threads: int | None = None
+
+    _summarizer = "summarize_solution"
 
     @cached_property
     def certificate(self) -> Certificate:
