@@ -1,71 +1,59 @@
-"""Reading CSV and its relatives into a `Table`."""
+"""CSV and its relatives."""
 
 import csv
 import io
-import os
 import re
-from collections.abc import Callable
+from collections.abc import Collection
 from itertools import islice
 from typing import BinaryIO
 
-import charset_normalizer
+import numpy as np
 import pandas as pd
 
-from markovgames.errors import InvalidGame
-from markovgames.formats.table import Table
-from markovgames.runtime.memory import require_memory
+from markovgames.errors import InvalidInput
+from markovgames.formats.header import TITLE_ROWS, Header, plain_name
+from markovgames.formats.table import Coded, Table
 
 _SEPARATORS = ",;\t|"
-_TITLE_LINES = 100
-_NUMERIC = ("u_", "phi_")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_NUMERIC = re.compile(r"u_|phi_|(end_|initial_)?probability$")
 
 
-def read_delimited(file: BinaryIO, is_header: Callable[[list[str]], bool]) -> Table:
-    """The table under the first line that `is_header` accepts with any of the usual separators."""
-    require_memory(
-        10 * os.fstat(file.fileno()).st_size,
-        "reading this table",
-        "build the game with Game.from_rows and save it",
-    )
-    decoded = charset_normalizer.from_bytes(
-        file.read(), cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], threshold=10
-    ).best()
-    if decoded is None:
-        raise InvalidGame("it is neither a saved game nor text in UTF-8, UTF-16 or Windows-1252")
-    text = str(decoded)
-    lines = list(islice(io.StringIO(text[: 1 << 24], newline=""), 2 * _TITLE_LINES))
-    header_line, separator, names = _find_header(lines, is_header)
-    width = max(len(_split(line, separator)) for line in lines[header_line - 1 :])
-    try:
-        cells = pd.read_csv(
-            io.BytesIO(text[sum(map(len, lines[:header_line])) :].encode()),
-            sep=separator,
-            names=range(width),
-            dtype={
-                column: object
-                for column in range(width)
-                if not (names[column:] or [""])[0].lower().startswith(_NUMERIC)
-            },
-            keep_default_na=False,
-            na_values={column: [""] for column, name in enumerate(names) if name.lower().startswith(_NUMERIC)},
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            float_precision="round_trip",
-            low_memory=False,
-        )
-    except pd.errors.ParserError as cause:
-        found = re.search(r"in line (\d+)|starting at row (\d+)", str(cause))
-        if not found:
-            raise InvalidGame(f"it cannot be read as a table ({cause})") from None
-        if found[1]:
-            raise _too_wide(header_line + int(found[1]), separator) from None
-        raise InvalidGame(
-            f"line {header_line + int(found[2]) + 1}: a quote is never closed; is the file truncated?"
-        ) from None
-    cells.index += header_line + 1
-    table = Table(names + [""] * (width - len(names)), cells, decimal_comma=separator == ";")
-    _check_widths(table, text, separator)
+def read_delimited(text: str, header: Header) -> Table:
+    """The table under the first line that is a `header` with any of the usual separators."""
+    lines = [line[0] for line in islice(_LINE.finditer(text), 2 * TITLE_ROWS)]
+    header_line, separator, names = _find_header(lines, header)
+    first_rows = [_split(line, separator) for line in lines[header_line - 1 :]]
+    width = max(map(len, first_rows))
+    names += [""] * (width - len(names))
+    body = text[sum(map(len, lines[:header_line])) :].encode()
+
+    def parse(numeric: Collection[int]) -> Table:
+        cells = _read_cells(body, separator, width, numeric, header_line)
+        return Table.from_cells(names, cells, decimal_comma=separator == ";")
+
+    numeric = [column for column, name in enumerate(names) if _NUMERIC.match(plain_name(name))]
+    table = parse(numeric)
+    typed = [cells for column in numeric if isinstance(cells := table.columns[column], Coded)]
+    if len(typed) < len(numeric) and any("," in cell for cells in typed for cell in cells.texts):
+        table = parse(())  # beside decimal commas, a column that seems to hold 1.2 may hold 1.200
+    _check_widths(table, text, separator, first_rows)
     return table
+
+
+def write_delimited(frame: pd.DataFrame, file: BinaryIO, separator: str) -> None:
+    """In UTF-8. Excel reads accents rightly only after a byte-order mark, which plain ASCII can do without."""
+    # Spreadsheets may split at any of the separators, so a cell such as "a;=b" must be quoted too.
+    labels = "".join(frame.columns) + "".join("".join(frame[name]) for name in frame.select_dtypes(object))
+    splits = re.search(r"[,;\t|]\s*[=+\-@](?![0-9.]+[,)])", labels)
+    frame.to_csv(
+        file,
+        sep=separator,
+        index=False,
+        encoding="utf-8" if labels.isascii() else "utf-8-sig",
+        lineterminator="\n",
+        quoting=csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL,
+    )
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -75,37 +63,61 @@ def _split(line: str, separator: str) -> list[str]:
         return []
 
 
-def _find_header(lines: list[str], is_header: Callable[[list[str]], bool]) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines[:_TITLE_LINES], 1):
+def _find_header(lines: list[str], header: Header) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(lines[:TITLE_ROWS], 1):
         for separator in _SEPARATORS:
-            if is_header(names := _split(line, separator)):
+            if header.accepts(names := _split(line, separator)):
                 return number, separator, names
-    raise InvalidGame(
-        f"no header in the first {_TITLE_LINES} lines; a table has the columns state, a_<player>, u_<player> and to_state"
-    )
+    raise header.missing() if lines else InvalidInput("the file is empty")
 
 
-def _too_wide(line: int, separator: str) -> InvalidGame:
-    return InvalidGame(
+def _read_cells(body: bytes, separator: str, width: int, numeric: Collection[int], header_line: int) -> pd.DataFrame:
+    """The cells under the header, indexed by line. Only the columns `numeric` may become numbers."""
+    try:
+        cells = pd.read_csv(
+            io.BytesIO(body),
+            sep=separator,
+            names=range(width),
+            dtype={column: object for column in set(range(width)).difference(numeric)},
+            keep_default_na=False,
+            na_values={column: [""] for column in numeric},
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
+        )
+    except pd.errors.ParserError as cause:
+        if found := re.search(r"in line (\d+)", str(cause)):
+            raise _too_wide(header_line + int(found[1]), separator) from None
+        if found := re.search(r"starting at row (\d+)", str(cause)):
+            line = header_line + int(found[1]) + 1
+            raise InvalidInput(f"line {line}: a quote is never closed; is the file truncated?") from None
+        raise InvalidInput(f"it cannot be read as a table ({cause})") from None
+    breaks = np.zeros(len(cells), np.int64)
+    if body.count(b"\n") > len(cells):  # some cells hold line breaks
+        for _, column in cells.select_dtypes(exclude="number").items():
+            breaks += column.fillna("").astype(str).str.count("\n").to_numpy()
+    return cells.set_axis(header_line + 1 + np.arange(len(cells)) + breaks.cumsum() - breaks)
+
+
+def _too_wide(line: int, separator: str) -> InvalidInput:
+    return InvalidInput(
         f"line {line} has more cells than the header; put quotes around any cell that holds {separator!r}"
     )
 
 
-def _check_widths(table: Table, text: str, separator: str) -> None:
-    """An unquoted list of successors spills to the right, and a file cut short would seem to end the game."""
+def _check_widths(table: Table, text: str, separator: str, first_rows: list[list[str]]) -> None:
+    """An unquoted list of successors spills to the right, and a line cut short would seem to end the game."""
     named = max(column for column, name in enumerate(table.names) if name) + 1
     for column in range(named, len(table.names)):
         if not (blank := table.is_blank(column)).all():
-            raise _too_wide(table.cells.index[blank.argmin()], separator)
-    if len(table.cells) > 1 and not text.endswith(("\n", "\r")):
-        last = _split(text[max(text.rfind("\n"), text.rfind("\r")) + 1 :], separator)
-        if (
-            len(last) > 1
-            and any(last)
-            and not any(last[named - 1 :])
-            and table.is_blank(named - 1)[:-1].sum() <= 1
-            and last[0].lower() != "delta"
-        ):
-            raise InvalidGame(
-                f"{table.place(-1)} stops short, so the file may be truncated; if it is whole, end it with a line break"
-            )
+            raise _too_wide(table.lines[blank.argmin()], separator)
+
+    def is_short(row: list[str]) -> bool:
+        return 1 < len(row) < named and any(row) and "delta" not in map(str.lower, row)
+
+    unfinished = _split(text[max(text.rfind("\n"), text.rfind("\r")) + 1 :], separator)
+    is_habit = any(map(is_short, first_rows[:-1]))
+    if is_short(unfinished) and table.is_blank(named - 1)[-1] and not is_habit:
+        raise InvalidInput(
+            f"{table.place(-1)} stops short, so the file may be truncated; if it is whole, end it with a line break"
+        )

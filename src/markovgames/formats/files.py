@@ -25,12 +25,13 @@ def load(
     with path.open("rb") as file:
         if not file.peek(4).startswith(b"PK\x03\x04"):
             from markovgames.formats.delimited import read_delimited
-            from markovgames.formats.game_table import game_from_table, is_game_header
+            from markovgames.formats.game_table import GAME_HEADER, game_from_table
+            from markovgames.formats.text import read_text
 
             try:
-                table = read_delimited(file, is_game_header)
+                table = read_delimited(read_text(file), GAME_HEADER)
                 return game_from_table(table, discount=discount, horizon=horizon, terminating=terminating)
-            except InvalidGame as cause:
+            except InvalidInput as cause:
                 raise InvalidGame(*(f"{path}: {fault}" for fault in cause.faults)) from None
     game = read_game(path)
     changes = {name: value for name, value in (("discount", discount), ("horizon", horizon)) if value is not None}

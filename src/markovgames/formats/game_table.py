@@ -1,75 +1,80 @@
-"""The game table: one row for each state and joint action."""
+"""Reading the game table: one row for each state and joint action."""
 
+import re
 from itertools import islice, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from markovgames.errors import InvalidGame
-from markovgames.formats.successors import read_transitions
-from markovgames.formats.table import Table, column_named, columns_with_prefix, match_label
-from markovgames.model.faults import Faults
+from markovgames.formats.cell_labels import match_labels
+from markovgames.formats.header import Header, column_named, columns_with_prefix, has_prefix
+from markovgames.formats.successors import read_transitions, transition_columns
+from markovgames.formats.table import Table
+from markovgames.model.faults import SUM_TOLERANCE, Faults
 from markovgames.model.game import Game
 from markovgames.model.labels import ActionLabels, Labels
 from markovgames.model.layer import make_layer
 from markovgames.model.runs import frozen, ranges, starts_of
 from markovgames.model.spaces import Spaces
 
-
-def is_game_header(names: list[str]) -> bool:
-    lowered = [name.lower() for name in names]
-    return any(name.startswith("a_") for name in lowered) and (
-        "state" in lowered or any(name.startswith("u_") for name in lowered)
-    )
+GAME_HEADER = Header(
+    lambda names: has_prefix(names, "a_") and ("state" in map(str.lower, names) or has_prefix(names, "u_")),
+    "a game table has the columns state, a_<player>, u_<player> and to_state",
+)
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
 
 
 def game_from_table(table: Table, *, discount: Any, horizon: int | None, terminating: bool) -> Game:
-    """The caller's `discount` wins over the `delta` row."""
+    """The caller's `discount` and `horizon` win over the `delta` row."""
     state_column = column_named(table.names, "state")
     if state_column is None:
         raise InvalidGame("the header has no column named state")
     action_columns = columns_with_prefix(table.names, "a_")
     reward_columns = _reward_columns(table.names, list(action_columns))
+    table = table.without_empty_rows(
+        [state_column, *action_columns.values(), *reward_columns, *transition_columns(table.names)[:1]]
+    )
     faults = Faults(InvalidGame)
-    table = _without_empty_rows(table, state_column, [*action_columns.values(), *reward_columns])
-    is_delta = _delta_row(table, state_column, list(action_columns.values()))
+    faults.add_where(table.is_blank(state_column), lambda row: f"{table.place(row)}: the state is empty")
+    faults.raise_any()
     rewards = table.numbers(reward_columns, faults)
-    if discount is None and horizon is None and not is_delta.any():
-        raise InvalidGame(
-            "there is no delta row; add one with each player's discount in the u_ columns, or give a discount or a horizon"
-        )
-    if discount is None:
-        discount = rewards[is_delta][0] if is_delta.any() else 1.0
-    table, rewards = table.take(~is_delta), rewards[~is_delta]
-    if not len(rewards):
+    is_delta = _delta_row(table, state_column, list(action_columns.values()))
+    if is_delta.all():
         raise InvalidGame("the table has no rows of states under its header")
+    delta, discounts = table.take(np.flatnonzero(is_delta)), rewards[is_delta]
+    table, rewards = table.take(~is_delta), rewards[~is_delta]
 
     state_of, states = table.labels(state_column)
-    transitions = read_transitions(table, {label: number for number, label in enumerate(states)}, faults)
+    transitions = read_transitions(table, states, faults)
+    may_end = _ending_rows(table, transitions, terminating, faults)
+    initial = _read_initial(table, state_of, faults)
     faults.raise_any()
     spaces, actions = _read_actions(table, state_of, states, action_columns)
+    _refuse_totals(table, spaces, state_of[-1], transitions)
     order = _order_rows(table, spaces, state_of, actions)
-    transitions = transitions[order]
+    in_order = (order[1:] > order[:-1]).all()
     layer = make_layer(
         spaces,
-        rewards[order],
-        transitions,
+        rewards if in_order else rewards[order],
+        transitions if in_order else transitions[order],
         terminating=terminating,
-        may_end=transitions @ np.ones(len(states)) == 0,
+        may_end=may_end[order],
         describe_row=lambda row: f"{table.place(order[row])} ({spaces.describe_row(row)})",
         copy=False,
     )
-    return Game([layer], discount, horizon)
+    return Game([layer], *_read_timing(delta, discounts, discount, horizon), initial)
 
 
 def _reward_columns(names: list[str], players: list[str]) -> list[int]:
     rewards = columns_with_prefix(names, "u_")
-    columns = [match_label(player, rewards) for player in players]
+    columns = match_labels(players, rewards, any_case=True).tolist()
     faults = [
         f"the header has a_{player} but no u_{player}"
         for player, column in zip(players, columns, strict=True)
-        if column < 0
+        if column < 0 or (columns.count(column) > 1 and player not in rewards)
     ]
     faults += [
         f"the header has u_{player} but no a_{player}" for player, column in rewards.items() if column not in columns
@@ -79,31 +84,81 @@ def _reward_columns(names: list[str], players: list[str]) -> list[int]:
     return columns
 
 
-def _without_empty_rows(table: Table, state_column: int, others: list[int]) -> Table:
-    if not (stateless := table.is_blank(state_column)).any():
-        return table
-    spare, faults = table.take(stateless), Faults(InvalidGame)
-    faults.add_where(
-        ~np.all([spare.is_blank(column) for column in others], axis=0),
-        lambda row: f"{spare.place(row)}: the state is empty",
-    )
-    faults.raise_any()
-    return table.take(~stateless)
-
-
 def _delta_row(table: Table, state_column: int, action_columns: list[int]) -> np.ndarray:
     """Marks the row of discounts. "Delta" is that row only if it names no actions and there is no "delta"."""
-    codes, labels = table.labels(state_column)
-    number = match_label("delta", {label: code for code, label in enumerate(labels) if len(label) == len("delta")})
-    marked = codes == number
-    rows = table.take(marked)
-    if number >= 0 and labels[number] != "delta" and not all(rows.is_blank(column).all() for column in action_columns):
+    codes, texts, _ = table.coded(state_column)
+    spelling = "delta" if "delta" in texts else next((text for text in texts if text.lower() == "delta"), None)
+    marked = np.array([text == spelling for text in texts])[codes]
+    rows = table.take(np.flatnonzero(marked))
+    if spelling != "delta" and not all(rows.is_blank(column).all() for column in action_columns):
         return np.zeros_like(marked)
-    if marked.sum() > 1:
+    if len(rows) > 1:
         raise InvalidGame(
-            f"{rows.place(1)}: a second delta row, after {rows.place(0)}; delta holds the discounts and cannot name a state"
+            f"{rows.place(1)}: a second delta row, after {rows.place(0)}; "
+            "delta holds the discounts and cannot name a state"
         )
     return marked
+
+
+def _read_timing(delta: Table, discounts: np.ndarray, discount: Any, horizon: int | None) -> tuple[Any, int | None]:
+    """The discount and horizon: the caller's, or else those of the `delta` row, which may be absent."""
+    if not len(delta):
+        if discount is None and horizon is None:
+            raise InvalidGame(
+                "there is no delta row; add one with each player's discount in the u_ columns, "
+                "or give a discount or a horizon"
+            )
+        return 1.0 if discount is None else discount, horizon
+    if discount is None:
+        discount = discounts[0]
+        if len(wrong := discount[(discount < 0) | (discount > 1)]):
+            raise InvalidGame(f"{delta.place(0)}: a discount must be in [0, 1], not {wrong[0]:g}")
+    column = column_named(delta.names, "horizon")
+    if horizon is None and column is not None and not delta.is_blank(column)[0]:
+        horizon = int(delta.whole_numbers(column, least=1)[0])
+    return discount, horizon
+
+
+def _ending_rows(table: Table, transitions: sparse.csr_array, terminating: bool, faults: Faults) -> np.ndarray:
+    """Marks the rows that are short on purpose: empty ones, and those that state their chance of ending."""
+    sums = transitions @ np.ones(transitions.shape[1])
+    if (column := column_named(table.names, "end_probability")) is None:
+        return sums == 0
+    ends = table.probabilities(column, faults, blank=0.0)
+    excess = sums + ends - 1
+    faults.add_where(
+        (ends > 0) & ((excess if terminating else abs(excess)) > SUM_TOLERANCE),
+        lambda row: f"{table.place(row)}: with end_probability, the probabilities sum to {1 + excess[row]:.9g}, not 1",
+    )
+    return (sums == 0) | (ends > 0)
+
+
+def _read_initial(table: Table, state_of: np.ndarray, faults: Faults) -> np.ndarray | None:
+    """A state's probability of being first may be on one of its rows, or repeated on several."""
+    if (column := column_named(table.names, "initial_probability")) is None or table.is_blank(column).all():
+        return None
+    given = table.probabilities(column, faults, blank=0.0)
+    faults.raise_any()
+    initial = np.zeros(state_of.max() + 1)
+    np.maximum.at(initial, state_of, given)
+    faults.add_where(
+        (given > 0) & (given != initial[state_of]),
+        lambda row: f"{table.place(row, column)}: another row of this state has {initial[state_of[row]]:g}",
+    )
+    return initial
+
+
+def _refuse_totals(table: Table, spaces: Spaces, last_state: int, transitions: sparse.csr_array) -> None:
+    """A spreadsheet's last row of sums would pass for a state without choices."""
+    label = str(spaces.states[last_state])
+    if (
+        _TOTAL.fullmatch(label)
+        and all(spaces.menu(last_state, player) == ("",) for player in range(spaces.num_players))
+        and last_state not in transitions.indices
+    ):
+        raise InvalidGame(
+            f"{table.place(-1)}: {label!r} looks like a row of totals; delete it or, if it is a state, name its actions"
+        )
 
 
 def _read_actions(
@@ -113,7 +168,7 @@ def _read_actions(
     actions = np.empty((len(state_of), len(columns)), np.int64)
     counts, menu_of = np.empty((2, len(states), len(columns)), np.int64)
     menus: list[Labels] = []
-    faults = Faults(InvalidGame)
+    unnamed: list[tuple[int, int]] = []
     for player, column in enumerate(columns.values()):
         codes, labels = table.labels(column)
         pair_of, pairs = pd.factorize(state_of * len(labels) + codes)
@@ -130,16 +185,14 @@ def _read_actions(
         ]
         menus += [tuple(labels[code] for code in np.frombuffer(menu, np.int64)) for menu in known]
         if "" in labels:
-            faults.add_where(
-                (codes == labels.index("")) & (sizes[state_of] > 1),
-                lambda row, name=table.names[column]: (
-                    f"{table.place(row)}, column {name}: the cell is empty, but other rows of this state name actions"
-                ),  # type: ignore[misc]
-            )
+            unnamed += [(row, column) for row in np.flatnonzero((codes == labels.index("")) & (sizes[state_of] > 1))]
+    faults = Faults(InvalidGame)
+    faults.add(
+        unnamed, lambda cell: f"{table.place(*cell)}: the cell is empty, but other rows of the state name actions"
+    )
     faults.raise_any()
-    return Spaces(
-        counts, states=states, players=columns, action_labels=ActionLabels(tuple(menus), frozen(menu_of))
-    ), actions
+    action_labels = ActionLabels(tuple(menus), frozen(menu_of))
+    return Spaces(counts, states=states, players=columns, action_labels=action_labels), actions
 
 
 def _order_rows(table: Table, spaces: Spaces, state_of: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -151,7 +204,8 @@ def _order_rows(table: Table, spaces: Spaces, state_of: np.ndarray, actions: np.
             return order
 
     def describe(state: int, joint: Any) -> str:
-        return f"{spaces.describe_state(state)}, actions {tuple(spaces.menu(state, player)[action] for player, action in enumerate(joint))}"
+        labels = (repr(spaces.menu(state, player)[action]) for player, action in enumerate(joint))
+        return f"{spaces.describe_state(state)}, actions ({', '.join(labels)})"
 
     def repeated(row: int) -> str:
         first = int(((state_of == state_of[row]) & (actions == actions[row]).all(axis=1)).argmax())

@@ -1,63 +1,79 @@
 """The transitions of a game table: `phi_<state>` columns, or one `to_state` column."""
 
-import re
+from itertools import compress
 
 import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidGame
-from markovgames.formats.table import (
-    Table,
-    column_named,
-    columns_with_prefix,
-    explain_number,
-    match_label,
-    number_parser,
-)
+from markovgames.formats.cell_labels import cleaned, guarded, look_up, match_labels, unguarded
+from markovgames.formats.header import column_named, columns_with_prefix
+from markovgames.formats.table import Table
 from markovgames.model.faults import Faults
-from markovgames.model.runs import starts_of
-
-# A probability ends at the first separator that is not a decimal comma: "A: 0,4, B: 0,6".
-_PROBABILITY = re.compile(r":\s*([^\s:,;]+(?:,\d+(?:[eE][+-]?\d+)?)?)\s*(?:[,;]\s*|$)")
+from markovgames.model.runs import ranges, starts_of
 
 
-def read_transitions(table: Table, states: dict[str, int], faults: Faults) -> sparse.csr_array:
-    """(table rows, states), with repeated successors not yet added up."""
-    to_state, phis = column_named(table.names, "to_state"), columns_with_prefix(table.names, "phi_")
+def transition_columns(names: list[str]) -> list[int]:
+    to_state, phis = column_named(names, "to_state"), columns_with_prefix(names, "phi_")
     if (to_state is None) == (not phis):
         raise InvalidGame("the header needs either a to_state column or phi_<state> columns, and not both")
-    if to_state is not None:
-        return _read_to_state(table, to_state, states, faults)
-    targets = np.array([match_label(label, states) for label in phis])
+    return list(phis.values()) if to_state is None else [to_state]
+
+
+def read_transitions(table: Table, states: list[str], faults: Faults) -> sparse.csr_array:
+    """(table rows, states), with repeated successors not yet added up."""
+    numbers = dict(zip(states, range(len(states)), strict=True))
+    if (to_state := column_named(table.names, "to_state")) is not None:
+        return _read_to_state(table, to_state, numbers, faults)
+    phis = columns_with_prefix(table.names, "phi_")
+    targets = match_labels(list(phis), numbers, any_case=True)
     faults.add_where(targets < 0, lambda index: f"column phi_{list(phis)[index]}: no rows have that state")
     listed = sparse.csr_array(table.numbers(list(phis.values()), faults, blank=0.0))
     return sparse.csr_array(
-        (listed.data, np.maximum(targets, 0)[listed.indices], listed.indptr), (len(table.cells), len(states))
+        (listed.data, np.maximum(targets, 0)[listed.indices], listed.indptr), (len(table), len(states))
     )
 
 
 def _read_to_state(table: Table, column: int, states: dict[str, int], faults: Faults) -> sparse.csr_array:
-    codes, texts = table.labels(column)
-    pairs = [_split_cell(text, states) for text in texts]
-    starts = starts_of(np.array([len(cell) // 2 for cell in pairs]))
-    labels, numerals = ([part for cell in pairs for part in cell[parity::2]] for parity in (0, 1))
-    targets = np.array([states.get(label, states.get(label.strip("'\""), -1)) for label in labels], np.int64)
-    distinct = list(set(numerals))
-    parsed = dict(zip(distinct, map(number_parser(distinct, table.decimal_comma), distinct), strict=True))
-    probabilities = np.array([parsed[numeral] for numeral in numerals])
+    """Each distinct cell is read once: as a state's label if it is one, and otherwise as a list."""
+    codes, texts, _ = table.coded(column)
+    lines = np.zeros(len(texts), table.lines.dtype)
+    lines[codes[::-1]] = table.lines[::-1]  # where each cell first occurs
+    is_used = np.zeros(len(texts), bool)
+    is_used[codes] = True
+    whole = look_up(texts, {**states, **{guarded(label): number for label, number in states.items()}})
+    is_list = is_used & (whole < 0) & np.fromiter(map(bool, texts), bool, len(texts))
 
-    def place(entry: int) -> str:
-        return f"{table.place(int((codes == np.searchsorted(starts, entry, 'right') - 1).argmax()))}, column {table.names[column]}"
+    # The entries of the lists come first, and then one for each cell that is a label.
+    sizes = (whole >= 0).astype(np.int64)
+    firsts = sizes.cumsum() - 1
+    targets, probabilities = whole[whole >= 0], np.ones(sizes.sum())
+    if is_list.any():
+        from markovgames.formats.successor_lists import split_lists
 
-    faults.add_where(targets < 0, lambda entry: f"{place(entry)}: unknown state {labels[entry]!r}, which has no rows")
-    faults.add_where(~np.isfinite(probabilities), lambda entry: f"{place(entry)}: {explain_number(numerals[entry])}")
-    return sparse.csr_array((probabilities, np.maximum(targets, 0), starts), (len(texts), len(states)))[codes]
+        sizes[is_list], cells = split_lists(list(compress(texts, is_list.tolist())))
+        cells = cells.set_axis(np.repeat(lines[is_list], sizes[is_list]))
+        entries = Table.from_cells(2 * [table.names[column]], cells, unit=table.unit, decimal_comma=table.decimal_comma)
+        firsts += len(entries)
+        firsts[is_list] = starts_of(sizes[is_list])[:-1]
+        targets = np.concatenate([_read_targets(entries, states, faults), targets])
+        probabilities = np.concatenate([entries.numbers([1], faults)[:, 0], probabilities])
+    taken = ranges(firsts[codes], sizes[codes])
+    return sparse.csr_array((probabilities[taken], targets[taken], starts_of(sizes[codes])), (len(table), len(states)))
 
 
-def _split_cell(text: str, states: dict[str, int]) -> list[str]:
-    """[label, probability, label, probability, ...]"""
-    if text in states:
-        return [text, "1"]
-    inner = text[1:-1].strip() if text.startswith("{") and text.endswith("}") else text
-    *parts, rest = _PROBABILITY.split(inner)
-    return [inner, "1"] if rest else [part.strip() for part in parts]
+def _read_targets(entries: Table, states: dict[str, int], faults: Faults) -> np.ndarray:
+    from markovgames.formats.successor_lists import unquoted
+
+    codes, texts, _ = entries.coded(0)
+    labels = cleaned(map(unquoted, texts))
+    found = look_up(labels, states)
+    # The last text stands for missing cells, of which there are none.
+    if len(unknown := np.flatnonzero(found[:-1] < 0)):
+        found[unknown] = match_labels([unguarded(texts[code]) for code in unknown], states)
+    targets = found[codes]
+    faults.add_where(
+        targets < 0,
+        lambda entry: f"{entries.place(entry, 0)}: unknown state {labels[codes[entry]]!r}, which has no rows",
+    )
+    return np.maximum(targets, 0)

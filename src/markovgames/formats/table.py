@@ -1,117 +1,140 @@
 """A table as users keep it, and the reading of its cells as labels and numbers."""
 
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from markovgames.errors import InvalidGame
+from markovgames.errors import InvalidInput
+from markovgames.formats.cell_labels import cell_text, cleaned, unguarded
+from markovgames.formats.numerals import explain_number, number_parser
 from markovgames.model.faults import Faults
 
-_DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")  # 1,234 and 1.234 each have two readings
+
+class Coded(NamedTuple):
+    """A column that is not all numbers. Python looks at each distinct cell, never at each row."""
+
+    codes: np.ndarray  # (rows,) into the next two
+    texts: list[str]  # cleaned; "" is an empty cell
+    numbers: np.ndarray  # NaN unless the cell is a number already
+
+
+def _coded(cells: np.ndarray) -> Coded:
+    codes, distinct = pd.factorize(cells)
+    values = distinct.tolist()
+    if pd.api.types.infer_dtype(distinct) == "string":
+        numbers = np.full(len(values), np.nan)
+    else:
+        numbers = np.array([cell if isinstance(cell, Real) and type(cell) is not bool else np.nan for cell in values])
+        values = list(map(cell_text, values))
+    # Missing cells have the code -1.
+    return Coded(codes, cleaned([*values, ""]), np.append(numbers.astype(float), np.nan))
 
 
 @dataclass(frozen=True)
 class Table:
-    names: list[str]  # the header, stripped
-    cells: pd.DataFrame  # columns are numbered; the index is the line in the file
+    names: list[str]  # the header, cleaned
+    columns: list[np.ndarray | Coded]
+    lines: np.ndarray  # what messages call each row
+    unit: str = "line"
     decimal_comma: bool = False  # whether the file's kind suggests that 1,234 is a little over 1
 
-    def place(self, row: int) -> str:
-        return f"line {self.cells.index[row]}"
+    @classmethod
+    def from_cells(cls, names: Sequence[str], cells: pd.DataFrame, **options: Any) -> "Table":
+        """The index of `cells` gives the lines."""
+        arrays = (np.asarray(column) for _, column in cells.items())
+        columns = [array if array.dtype.kind in "fiu" else _coded(array) for array in arrays]
+        return cls(cleaned(names), columns, cells.index.to_numpy(), **options)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def place(self, row: int, column: int | None = None) -> str:
+        return f"{self.unit} {self.lines[row]}" + ("" if column is None else f", column {self.names[column]}")
 
     def take(self, rows: np.ndarray) -> "Table":
-        return Table(self.names, self.cells[rows], self.decimal_comma)
+        columns = [
+            column._replace(codes=column.codes[rows]) if isinstance(column, Coded) else column[rows]
+            for column in self.columns
+        ]
+        return replace(self, columns=columns, lines=self.lines[rows])
+
+    def coded(self, column: int) -> Coded:
+        cells = self.columns[column]
+        return cells if isinstance(cells, Coded) else _coded(cells)
+
+    def text(self, row: int, column: int) -> str:
+        codes, texts, _ = self.take(np.array([row])).coded(column)
+        return texts[codes[0]]
 
     def labels(self, column: int) -> tuple[np.ndarray, list[str]]:
-        """Each row's code, and the distinct texts, stripped, in order of first appearance."""
-        codes, raw = pd.factorize(self.cells[column], use_na_sentinel=False)
-        texts = ["" if cell != cell else str(cell).strip() for cell in raw.tolist()]
-        merged, distinct = pd.factorize(np.array(texts, dtype=object))
-        return merged[codes], distinct.tolist()
+        """Each row's code, and the distinct labels in order of first appearance."""
+        codes, texts, _ = self.coded(column)
+        codes, used = pd.factorize(codes)
+        merged, labels = pd.factorize(np.array([unguarded(texts[code]) for code in used.tolist()], dtype=object))
+        return merged[codes], labels.tolist()
 
     def is_blank(self, column: int) -> np.ndarray:
-        if pd.api.types.is_float_dtype(self.cells[column]):
-            return self.cells[column].isna().to_numpy()
-        codes, texts = self.labels(column)
-        return codes == (texts.index("") if "" in texts else -1)
+        cells = self.columns[column]
+        if isinstance(cells, Coded):
+            return ~np.fromiter(map(bool, cells.texts), bool, len(cells.texts))[cells.codes]
+        return np.isnan(cells)
 
     def numbers(self, columns: list[int], faults: Faults, blank: float | None = None) -> np.ndarray:
         """(rows, columns). An empty cell is `blank`, or a fault if that is None."""
-        numbers = np.empty((len(self.cells), len(columns)))
-        typed = {column: self.labels(column) for column in columns if self.cells[column].dtype.kind not in "fiu"}
-        parse = number_parser([text for _, texts in typed.values() for text in texts], self.decimal_comma)
+        coded = [cells for column in columns if isinstance(cells := self.columns[column], Coded)]
+        typed = (cells.texts[code] for cells in coded for code in np.flatnonzero(np.isnan(cells.numbers)))
+        parse = number_parser(typed, self.decimal_comma)
+        numbers = np.empty((len(self), len(columns)))
         for index, column in enumerate(columns):
-            if column in typed:
-                codes, texts = typed[column]
-                numbers[:, index] = np.array([parse(text) for text in texts])[codes]
-            else:
-                numbers[:, index] = self.cells[column]
+            cells = self.columns[column]
+            numbers[:, index] = _parsed(cells, parse) if isinstance(cells, Coded) else cells
             if not np.isfinite(numbers[:, index]).all():
                 if blank is not None:
                     numbers[self.is_blank(column), index] = blank
                 faults.add_where(~np.isfinite(numbers[:, index]), self._bad_number(column))
         return numbers
 
+    def probabilities(self, column: int, faults: Faults, blank: float | None = None) -> np.ndarray:
+        numbers = self.numbers([column], faults, blank)[:, 0]
+        # Other programs leave entries like -1e-17, which mean 0.
+        faults.add_where(
+            numbers < -1e-12, lambda row: f"{self.place(row, column)}: {numbers[row]:g} is not a probability"
+        )
+        return np.maximum(numbers, 0)
+
+    def whole_numbers(self, column: int, least: int) -> np.ndarray:
+        faults = Faults(InvalidInput)
+        numbers = self.numbers([column], faults)[:, 0]
+        faults.raise_any()
+        faults.add_where(
+            (numbers < least) | (numbers > 2**53) | (numbers != np.floor(numbers)),
+            lambda row: f"{self.place(row, column)}: {numbers[row]:g} is not a whole number from {least} up",
+        )
+        faults.raise_any()
+        return numbers.astype(np.int64)
+
+    def without_empty_rows(self, columns: list[int]) -> "Table":
+        """Without the rows that are empty in all of `columns`, nor notes at the end that an empty row sets off."""
+        filled = np.zeros(len(self), np.int32)
+        for column in columns:
+            filled += ~self.is_blank(column)
+        if filled.all():
+            return self
+        last_of_body = np.flatnonzero(filled > 1).max(initial=-1)
+        if last_of_body >= 0 and len(gaps := np.flatnonzero(filled[last_of_body:] == 0)):
+            filled[last_of_body + gaps[0] :] = 0
+        return self.take(np.flatnonzero(filled))
+
     def _bad_number(self, column: int) -> Callable[[int], str]:
-        def describe(row: int) -> str:
-            cell = self.cells[column].iloc[row]
-            return f"{self.place(row)}, column {self.names[column]}: {explain_number('' if cell != cell else str(cell).strip())}"
-
-        return describe
+        return lambda row: f"{self.place(row, column)}: {explain_number(self.text(row, column))}"
 
 
-def number_parser(texts: list[str], decimal_comma: bool) -> Callable[[str], float]:
-    """A reader of numbers, fractions and percentages that gives NaN for all else, and for what `texts` leave ambiguous."""
-    commas = [text for text in texts if "," in text and _DECIMAL_COMMA.fullmatch(text)]
-    uses_commas = bool(commas) and (decimal_comma or not all(map(_GROUPED.fullmatch, commas)))
-
-    def parse(text: str) -> float:
-        text = text.replace("−", "-")
-        if _GROUPED.fullmatch(text) and ("," in text) != uses_commas:
-            return np.nan
-        text = text.replace(",", ".") if uses_commas else text
-        top, slash, bottom = text.removesuffix("%").partition("/")
-        try:
-            return (
-                np.nan
-                if "_" in text
-                else float(top) / (float(bottom) if slash else 1) / (100 if text.endswith("%") else 1)
-            )
-        except (ValueError, ZeroDivisionError):
-            return np.nan
-
-    return parse
-
-
-def explain_number(text: str) -> str:
-    if _GROUPED.fullmatch(text):
-        return f"{text!r} is ambiguous; write it without a thousands separator, or with the table's one decimal mark"
-    return f"{text!r} is not a finite number" if text else "the cell is empty"
-
-
-def match_label(text: str, numbers: dict[str, int]) -> int:
-    """The number of the label that a header names, in its own or else the only other letter case; -1 if none."""
-    if text in numbers:
-        return numbers[text]
-    matches = [number for label, number in numbers.items() if label.casefold() == text.casefold()]
-    return matches[0] if len(matches) == 1 else -1
-
-
-def columns_with_prefix(names: list[str], prefix: str) -> dict[str, int]:
-    """{what follows the prefix: column}"""
-    found: dict[str, int] = {}
-    for column, name in enumerate(names):
-        if name.lower().startswith(prefix) and found.setdefault(name[len(prefix) :].strip(), column) != column:
-            raise InvalidGame(f"the header has the column {name!r} twice")
-    return found
-
-
-def column_named(names: list[str], wanted: str) -> int | None:
-    columns = [column for column, name in enumerate(names) if re.sub(r"[ -]", "_", name.lower()) == wanted]
-    if len(columns) > 1:
-        raise InvalidGame(f"the header has the column {wanted!r} twice")
-    return columns[0] if columns else None
+def _parsed(cells: Coded, parse: Callable[[str], float]) -> np.ndarray:
+    numbers = cells.numbers.copy()
+    typed = np.flatnonzero(np.isnan(numbers))
+    numbers[typed] = [parse(cells.texts[code]) for code in typed.tolist()]
+    return numbers[cells.codes]
