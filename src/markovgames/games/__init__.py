@@ -1,1 +1,62 @@
-"""The gallery: one module for each family of games."""
+"""The gallery. Each function builds a labelled `Game`; `GALLERY` lists them by name."""
+
+from collections.abc import Callable
+
+from markovgames.games.board import Board, BoardGame
+from markovgames.games.calvano import calvano, calvano_prices
+from markovgames.games.chains import forest, river_swim
+from markovgames.games.fishery import fishery
+from markovgames.games.grids import grid_crossing, grid_meeting
+from markovgames.games.matrix import (
+    MATRIX_GAMES,
+    battle_of_the_sexes,
+    chicken,
+    matching_pennies,
+    prisoners_dilemma,
+    rock_paper_scissors,
+    shapley,
+    stag_hunt,
+)
+from markovgames.games.patrol import patrol
+from markovgames.games.random_games import random_game
+from markovgames.games.repeated import repeated
+from markovgames.model.game import Game
+
+GALLERY: dict[str, Callable[..., Game]] = {
+    game.__name__: game
+    for game in (
+        *MATRIX_GAMES.values(),
+        repeated,
+        calvano,
+        fishery,
+        grid_crossing,
+        grid_meeting,
+        patrol,
+        forest,
+        river_swim,
+        random_game,
+    )
+}
+
+__all__ = [
+    "GALLERY",
+    "Board",
+    "BoardGame",
+    "battle_of_the_sexes",
+    "calvano",
+    "calvano_prices",
+    "chicken",
+    "fishery",
+    "forest",
+    "grid_crossing",
+    "grid_meeting",
+    "matching_pennies",
+    "patrol",
+    "prisoners_dilemma",
+    "random_game",
+    "repeated",
+    "river_swim",
+    "rock_paper_scissors",
+    "shapley",
+    "stag_hunt",
+]
