@@ -1,5 +1,8 @@
 """`solve`: check what is asked, and pick the method."""
 
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -10,10 +13,18 @@ from markovgames.model.faults import as_numbers, as_whole_number
 from markovgames.model.game import Game
 from markovgames.runtime.deadline import Deadline
 from markovgames.runtime.threads import count_threads
-from markovgames.solvers import backward
 from markovgames.solvers.solution import Request, Solution, not_converged
 
 SELECTIONS = ("welfare", "egalitarian", "gini")
+
+# Default time limits: for methods that may never finish, and for those that converge but have no fixed length.
+SEARCH_SECONDS = 60.0
+_CONVERGING_SECONDS = 600.0
+
+_NASH_METHODS = ("iteration", "newton", "tracing", "logit")
+METHODS = ("backward-induction", "policy-iteration", "zero-sum-newton", *_NASH_METHODS, "mip")
+
+Solver = Callable[[Request], Solution]
 
 
 def solve(
@@ -35,20 +46,42 @@ def solve(
     - `stationary`: whether the policy must be the same at every step.
     - `select`: which equilibrium of each stage game: "welfare", "egalitarian", "gini", or a weight for each player.
     - `eps`: one number or one for each player; by default 1e-6 × that player's range of rewards.
-    - `time_limit`: seconds, not counting compilation.
+    - `method`: one of `METHODS`; by default the best for the game.
+    - `time_limit`: seconds, not counting compilation. By default 60 for general-sum Nash and stationary equilibria,
+      600 for discounted MDPs and zero-sum games, and no limit for other backward induction.
     - `valid_for`: without a horizon, the gap holds from each of this many first steps.
 
     Raises `NotConverged`, which carries the best solution found, rather than return an unproved answer.
     """
+    request = make_request(game, concept, stationary, select, eps, time_limit, threads, seed, valid_for)
+    if method is not None:
+        require_choice("method", method, METHODS)
+    if (stationary or method in _NASH_METHODS) and (game.horizon or 1) > 1:
+        wish = "stationary=True" if stationary else f"method={method!r}"
+        raise InvalidInput(
+            f"with a horizon of {game.horizon}, equilibria depend on the step; drop {wish} or the horizon"
+        )
+    solver, seconds = _route(request, method)
+    solution = solver(request if time_limit is not None else request._replace(deadline=Deadline(seconds)))
+    if stationary and not solution.policy.is_stationary:
+        raise not_converged("the values did not settle", solution, "It is an equilibrium, but not a stationary one.")
+    return solution
+
+
+def make_request(
+    game: Game,
+    concept: str,
+    stationary: bool,
+    select: Any,
+    eps: Any,
+    time_limit: float | None,
+    threads: int | None,
+    seed: int,
+    valid_for: int,
+) -> Request:
     require_game(game)
     require_choice("concept", concept, CONCEPTS)
-    if method is not None:
-        require_choice("method", method, [backward.METHOD])
-    if stationary and (game.horizon or 1) > 1:
-        raise InvalidInput(
-            f"with a horizon of {game.horizon}, equilibria depend on the step; drop stationary=True or the horizon"
-        )
-    request = Request(
+    return Request(
         game,
         concept,
         stationary,
@@ -59,14 +92,42 @@ def solve(
         count_threads(threads),
         as_whole_number(seed, "seed", 0),
     )
-    if concept == "nash" and not (
-        game.spaces.is_turn_based or (game.num_players == 2 and game.is_constant_sum and request.select != "gini")
-    ):
-        raise InvalidInput('concept="nash" needs a turn-based or two-player constant-sum game; use "ce" or "cce"')
-    solution = backward.backward_induction(request)
-    if stationary and not solution.policy.is_stationary:
-        raise not_converged("the values did not settle", solution, "It is an equilibrium, but not a stationary one.")
-    return solution
+
+
+def _route(request: Request, method: str | None) -> tuple[Solver, float | None]:
+    """The solver, and its default time limit."""
+    game, nash, spreads = request.game, request.concept == "nash", request.select == "gini"
+    endless = game.horizon is None and not game.is_acyclic
+    free = method is None and endless
+    if method == "policy-iteration" or (free and not spreads and game.num_players == 1):
+        return _load("mdp", "solve_mdp"), _CONVERGING_SECONDS
+    if method == "zero-sum-newton":  # AUTO
+        return _load("zero_sum", "solve_zero_sum"), _CONVERGING_SECONDS
+    if method == "mip":
+        return _load("turn_based", "solve_turn_based"), SEARCH_SECONDS
+    searches = method in _NASH_METHODS or (free and request.stationary)
+    # In these games, the marginals of a stage game's correlated equilibrium are a Nash equilibrium.
+    if not searches and (not nash or game.spaces.is_turn_based or (_is_duel(game) and not spreads)):
+        return _load("backward", "backward_induction"), None
+    if not nash and method is None:
+        return _load("nash.correlated", "solve_stationary_correlated"), SEARCH_SECONDS
+    if request.select != "welfare":
+        raise InvalidInput(
+            f"select={request.select!r} needs linear programs, and this search for a Nash equilibrium has none; "
+            'use "welfare" or weights, or concept="cce" or "ce" with the default method'
+        )
+    if searches or free:
+        return partial(_load("nash.stationary", "solve_stationary"), method=method), SEARCH_SECONDS
+    return _load("nash.induction", "induce_nash"), SEARCH_SECONDS
+
+
+def _is_duel(game: Game) -> bool:
+    return game.num_players == 2 and game.is_constant_sum
+
+
+def _load(module: str, function: str) -> Any:
+    """Importing only the solver that runs keeps a small solve quick."""
+    return getattr(import_module(f"markovgames.solvers.{module}"), function)
 
 
 def _check_selection(select: Any, game: Game) -> tuple[str, np.ndarray]:

@@ -26,8 +26,17 @@ def solve(
         typer.Option(metavar="X[,Y...]", help="The largest gap. By default 1e-6 of the range of rewards."),
     ] = None,
     valid_for: Annotated[int, typer.Option(help="Without a horizon, the gap holds from this many first steps.")] = 1,
-    method: Annotated[str | None, typer.Option(help="By default, the best for the game.")] = None,
-    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="Not counting compilation.")] = None,
+    method: Annotated[
+        str | None,
+        typer.Option(
+            help="backward-induction, policy-iteration, zero-sum-newton, iteration, newton, tracing, logit or mip. "
+            "By default, the best for the game."
+        ),
+    ] = None,
+    time_limit: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Not counting compilation. 60 for general-sum Nash and --stationary."),
+    ] = None,
     threads: options.Threads = None,
     seed: options.Seed = 0,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the policy.")] = None,

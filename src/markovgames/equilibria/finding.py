@@ -1,0 +1,142 @@
+"""Stationary Nash equilibria other than the one that `solve` happens to find."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from markovgames.equilibria.requests import nash_request, strategy_of
+from markovgames.equilibria.symmetry import Swap, find_twins
+from markovgames.errors import InvalidInput, NotConverged
+from markovgames.model.faults import as_whole_number
+from markovgames.model.game import Game
+from markovgames.model.policy import Policy
+from markovgames.runtime.progress import report_progress
+from markovgames.solvers.nash.driver import Driver
+from markovgames.solvers.nash.methods import damped_newton, newton, tracing
+from markovgames.solvers.nash.stationary import full_plan, suits_paths
+from markovgames.solvers.solution import Solution
+
+Parameter = TypeVar("Parameter")
+
+
+def from_policy(
+    game: Game, policy: Policy, *, eps: Any = None, time_limit: float | None = None, seed: int = 0
+) -> Solution:
+    """A stationary Nash equilibrium reached from `policy`: the policy itself if it is one, and else one near it if
+    Newton's method finds any. `stats["distance"]` is the probability that moved, on average over states and players.
+    """
+    return _solve_from(Driver(nash_request(game, eps, time_limit, seed)), strategy_of(game, policy))
+
+
+def symmetric(
+    game: Game,
+    swap: Swap | None = None,
+    *,
+    start: Policy | None = None,
+    eps: Any = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+) -> Solution:
+    """A stationary Nash equilibrium in which players in the same position play alike.
+
+    `swap(state, i, j)` takes a state's label and two players' indices, and gives the label of the state in which they
+    have changed places. By default, tuples with an entry for each player swap those, and other states stay as they
+    are. A game that is not symmetric under `swap` is refused.
+    """
+    driver = Driver(nash_request(game, eps, time_limit, seed), find_twins(game, swap))
+    return _solve_from(driver, None if start is None else strategy_of(game, start))
+
+
+def follow(
+    make_game: Callable[[Parameter], Game],
+    parameters: Iterable[Parameter],
+    *,
+    start: Policy | None = None,
+    symmetric: bool | Swap = False,
+    eps: Any = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+) -> list[Solution]:
+    """An equilibrium of `make_game(parameter)` for each parameter, each reached from the one before.
+
+    Where a branch of equilibria ends, the answer jumps to another, which shows in `stats["distance"]`. `symmetric` is
+    True or a swap, as for the function `symmetric`. `time_limit` is for each game.
+    """
+    solutions: list[Solution] = []
+    parameters = list(parameters)
+    for parameter in parameters:
+        game = make_game(parameter)
+        driver = _driver(game, symmetric, eps, time_limit, seed)
+        if solutions and not np.array_equal(game.actions, solutions[0].game.actions):
+            raise InvalidInput(f"the game at {parameter!r} has other states or actions than at {parameters[0]!r}")
+        # Labels may change with the parameter, as those of a grid of prices do.
+        first = None if start is None or solutions else strategy_of(game, start)
+        try:
+            solutions.append(_solve_from(driver, solutions[-1].policy.marginals() if solutions else first))
+        except NotConverged as failure:
+            raise NotConverged(f"at the parameter {parameter!r}, {failure}", failure.solution) from None
+        report_progress("following the parameter", len(solutions), len(parameters))
+    return solutions
+
+
+def search(
+    game: Game,
+    priors: int = 50,
+    *,
+    symmetric: bool | Swap = False,
+    tolerance: float = 1e-3,
+    eps: Any = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+) -> list[Solution]:
+    """The distinct stationary Nash equilibria reached from random priors, best total value first. There may be others.
+
+    Equilibria whose probabilities all agree within `tolerance` are merged. In each one's `stats`, "hits" counts the
+    attempts that reached it, and "priors" those tried, which is fewer than asked if the time limit passed.
+    """
+    priors, tried = as_whole_number(priors, "priors", 1), 0
+    if not 0 <= tolerance < 1:
+        raise InvalidInput(f"tolerance must be at least 0 and below 1, not {tolerance}")
+    driver = _driver(game, symmetric, eps, time_limit, seed)
+    problem, rng = driver.problem, driver.rng
+    found: list[tuple[Solution, np.ndarray]] = []
+    hits: list[int] = []
+    while tried < priors and not driver.request.deadline.passed:
+        # Tracing ends at stable equilibria only. Newton's method also finds the others, if it starts on their support.
+        prior, values = problem.random_strategy(rng, (1, 0.2)[tried % 2]), problem.zero_values()
+        likely = prior >= rng.choice([0, rng.random()]) * problem.maxima(prior)[problem.cells]
+        methods = [damped_newton(driver, prior, values)]
+        if suits_paths(problem):
+            methods = [tracing(driver, prior), newton(driver, problem.normalise(prior * likely), values)]
+        for method in methods:
+            if solution := driver.attempt([method]):
+                strategy = solution.policy.marginals()
+                same = (index for index, (_, known) in enumerate(found) if abs(known - strategy).max() <= tolerance)
+                if (index := next(same, len(found))) == len(found):
+                    found.append((solution, strategy))
+                    hits.append(0)
+                hits[index] += 1
+        tried += 1
+        report_progress("trying priors", tried, priors)
+    if not found:
+        raise driver.failure("search")
+    solutions = [
+        replace(each, stats={"hits": count, "priors": tried}) for (each, _), count in zip(found, hits, strict=True)
+    ]
+    return sorted(solutions, key=lambda solution: -solution.value.sum())
+
+
+def _driver(game: Game, symmetric: bool | Swap, eps: Any, time_limit: float | None, seed: int) -> Driver:
+    request = nash_request(game, eps, time_limit, seed)
+    return Driver(request, find_twins(game, symmetric if callable(symmetric) else None) if symmetric else None)
+
+
+def _solve_from(driver: Driver, start: np.ndarray | None) -> Solution:
+    solution = driver.attempt(full_plan(driver, None if start is None else driver.problem.mirror(start)))
+    if solution is None:
+        raise driver.failure("stationary")
+    if start is not None:
+        solution.stats["distance"] = float(driver.problem.sums(abs(solution.policy.marginals() - start)).mean() / 2)
+    return solution

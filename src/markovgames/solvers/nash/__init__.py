@@ -1,0 +1,1 @@
+"""Nash equilibria of general-sum games: stage by stage, and stationary."""

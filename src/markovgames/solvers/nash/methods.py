@@ -1,0 +1,72 @@
+"""The methods that work on all states at once, each as a stream of candidates for the driver."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from markovgames.solvers.nash.damping import relax
+from markovgames.solvers.nash.driver import Candidate, Driver
+from markovgames.solvers.nash.homotopies import Logit, Tracing
+from markovgames.solvers.nash.newton import newton_steps
+from markovgames.solvers.nash.tracker import follow_curve
+
+CAUTIONS = (1, 3, 10)  # with which to try a path again
+# Long strides at first break the ties between like players, around which short ones would circle.
+_RATES = np.geomspace(1e4, 300, 160)
+
+
+def newton(
+    driver: Driver, strategy: np.ndarray, values: np.ndarray, patience: int = 8, name: str = "newton"
+) -> Iterator[Candidate]:
+    steps = newton_steps(driver.problem, strategy, values, patience, driver.rng, driver.counts)
+    for point in steps:
+        if 1e-12 < point.regrets.max() < 1e-6:  # one more cheap step doubles the digits of the probabilities
+            point = min(point, next(steps, point), key=lambda each: each.total_regret)
+        yield driver.candidate(name, point.strategy, point.values, point.worths)
+
+
+def damped_newton(
+    driver: Driver, strategy: np.ndarray, values: np.ndarray, caution: float = 1.0
+) -> Iterator[Candidate]:
+    """Damped sweeps, and Newton's method from where they end. A greater `caution` takes shorter strides."""
+    problem, strategy, values = driver.problem, strategy.copy(), values.copy()
+    for rates in np.split(_RATES / caution, 4):
+        relax(problem, strategy, values, rates)
+        driver.counts["sweeps"] += len(rates)
+        yield driver.candidate("iteration", strategy.copy(), values.copy(), problem.worths(strategy, values))
+    yield from newton(driver, strategy, values)
+
+
+def tracing(driver: Driver, prior: np.ndarray, caution: float = 1.0) -> Iterator[Candidate]:
+    return _along(driver, "tracing", Tracing(driver.problem, prior), np.arange(4.0, 32, 2), caution)
+
+
+def logit(driver: Driver, caution: float = 1.0) -> Iterator[Candidate]:
+    return _along(
+        driver, "logit", Logit(driver.problem, 1 / driver.problem.units), np.geomspace(1e2, 1e11, 13), caution
+    )
+
+
+def most_steps(size: int) -> int:
+    """The steps after which a path through `size` probabilities counts as going round in circles."""
+    return 3000 + 100 * size
+
+
+def _along(driver: Driver, name: str, path: Logit | Tracing, marks: np.ndarray, caution: float) -> Iterator[Candidate]:
+    """Follow a path, and each time its parameter passes a mark, try to jump to its end by Newton's method."""
+    problem, passed = driver.problem, 0
+
+    def finish(point: np.ndarray, patience: int) -> Iterator[Candidate]:
+        strategy, values = path.strategy(point), path.values(point)
+        worths = problem.worths(strategy, values)
+        yield driver.candidate(name, strategy, values, worths)
+        # Near the end, an action outside the support has less probability than shortfall.
+        shortfalls = (problem.maxima(worths)[problem.cells] - worths) / problem.units[problem.players]
+        yield from newton(driver, problem.normalise(strategy * (strategy >= shortfalls)), values, patience, name)
+
+    for point in follow_curve(path.linearise, path.start(), marks[-1], most_steps(problem.size), caution):
+        driver.counts["path_steps"] += 1
+        if (reached := int(np.searchsorted(marks, point[-1], "right"))) > passed:
+            passed = reached
+            yield from finish(point, 1)
+    yield from finish(point, 8)

@@ -1,0 +1,84 @@
+"""Backups in which every state plays a Nash equilibrium of its stage game."""
+
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+from scipy import sparse
+
+from markovgames.model.game import Game
+from markovgames.solvers.nash.driver import Candidate, Driver
+from markovgames.solvers.nash.expectations import Arena
+from markovgames.solvers.nash.linear import check_deadline
+from markovgames.solvers.nash.stages import new_stage_solver, solve_stages
+
+_STAGE_SHARE = 0.1  # of eps
+
+_PRIORS = 20
+
+
+class StageSweeper:
+    """`strategy` holds the last backup's play. In each state it is the pure equilibrium of best welfare, if any."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver, problem, request = driver, driver.problem, driver.request
+        self._solver = new_stage_solver(problem.most_entries, request.weights)
+        problem.stage.tolerances[:] = _STAGE_SHARE * request.eps / request.game.scales.duration
+        self.strategy = problem.uniform()
+
+    def make_sticky(self) -> None:
+        """From now on, stay with each state's equilibrium for as long as it lasts."""
+        self._solver = self._solver._replace(sticky=True)
+
+    def sweep(self, arena: Arena, later: np.ndarray, now: np.ndarray) -> np.ndarray:
+        """Back `later` up into `now`, which may be the same array. Returns (players,) the worst regrets."""
+        problem, regrets = self._driver.problem, np.zeros(now.shape[1])
+        self._driver.counts["sweeps"] += 1
+        for first, stop in problem.pieces:
+            while first < stop:
+                check_deadline(problem.deadline)
+                first = solve_stages(
+                    arena, problem.stage, self._solver, later, now, self.strategy, regrets, first, stop
+                )
+                if first < stop:
+                    np.maximum(regrets, self._trace_stage(int(arena.order[first]), now), out=regrets)
+                    first += 1
+        return regrets
+
+    def _trace_stage(self, state: int, now: np.ndarray) -> np.ndarray:
+        """Solve by path following the stage game that the kernel gave up on. Returns the regrets."""
+        from markovgames.solvers.nash.methods import tracing
+
+        problem, stage, counts = (
+            self._driver.problem,
+            self._driver.problem.stage,
+            self._driver.request.game.actions[state],
+        )
+        self._driver.counts["fallbacks"] += 1
+        payoffs = stage.payoffs[:, : counts.prod()].T
+        game = Game.from_rows([counts], payoffs, sparse.csr_array(np.ones((len(payoffs), 1))), horizon=1)
+        eps = np.maximum(stage.tolerances, game.scales.least_eps)
+        inner = Driver(self._driver.request._replace(game=game, concept="nash", eps=eps))
+        paths = (tracing(inner, inner.problem.random_strategy(inner.rng)) for _ in range(_PRIORS))
+        solution = inner.attempt(paths) or inner.failure("tracing").solution
+        first = problem.firsts[state * len(counts)]
+        self.strategy[first : first + counts.sum()], now[state] = solution.policy.marginals(), solution.values[0]
+        return solution.bounds
+
+
+def iterate_stages(driver: Driver, patience: int = 8) -> Iterator[Candidate]:
+    """Value iteration, for as long as the residual halves within `patience` sweeps. A cycle therefore ends it."""
+    problem, sweeper = driver.problem, StageSweeper(driver)
+    values, record, since = problem.zero_values(), np.inf, 0
+    for sweep in count():
+        now = np.empty_like(values)
+        regrets = sweeper.sweep(problem.arena, values, now)
+        yield Candidate("iteration", sweeper.strategy.copy(), values, now, now + regrets)
+        change = (now - values) / problem.units
+        residual = (abs(change) if problem.layer.can_terminate else change - change.min(axis=0)).max()
+        record, since = (residual, sweep) if residual < record / 2 else (record, since)
+        if sweep - since >= patience:
+            return
+        values = now
+        if sweep == 0:
+            sweeper.make_sticky()
