@@ -1,6 +1,9 @@
 """A policy in our own container."""
 
+from __future__ import annotations
+
 from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -10,23 +13,34 @@ from markovgames.formats.archive import Archive, read_archive, write_archive
 from markovgames.model.faults import as_whole_number, normalise_runs
 from markovgames.model.mixtures import Mixtures
 from markovgames.model.policy import Policy
+from markovgames.model.runs import starts_of
 from markovgames.model.spaces import Spaces
 from markovgames.model.supports import Supports, support_arrays
 
+if TYPE_CHECKING:
+    from markovgames.learning.history import HistoryPolicy
 
-def write_policy(policy: Policy, path: str | PathLike[str]) -> None:
+
+def write_policy(policy: Policy | HistoryPolicy, path: str | PathLike[str]) -> None:
+    if not isinstance(policy, Policy):
+        record = {"cells": policy.cells, "strategies": policy.strategies}
+        write_archive(path, "policy", policy.spaces, {"form": "history", "steps": policy.num_steps}, record)
+        return
     play = policy.play
     arrays = {name: array for name, array in play.arrays._asdict().items() if name != "offsets"}
     form = "supports" if isinstance(play, Supports) else "mixtures"
     write_archive(path, "policy", policy.spaces, {"form": form, "valid_for": policy.valid_for}, arrays)
 
 
-def read_policy(path: str | PathLike[str], spaces: Spaces | None) -> Policy:
-    """The policy, which must belong to `spaces` if those are given."""
+def read_policy(path: str | PathLike[str], spaces: Spaces | None) -> Any:
+    """The `Policy` or `HistoryPolicy`, which must belong to `spaces` if those are given."""
     with read_archive(path, ("policy",), InvalidPolicy) as archive:
-        own, valid_for = archive.spaces(), archive.header["valid_for"]
+        own = archive.spaces()
         if spaces is not None:
             own.require_same(spaces)
+        if archive.header["form"] == "history":
+            return _read_history(archive, spaces or own)
+        valid_for = archive.header["valid_for"]
         play = {"supports": _read_supports, "mixtures": _read_mixtures}[archive.header["form"]](archive, spaces or own)
         return Policy(play, None if valid_for is None else as_whole_number(valid_for, "valid_for", 1))
 
@@ -58,3 +72,18 @@ def _read_mixtures(archive: Archive, spaces: Spaces) -> Mixtures:
     weights = archive.array("weights", np.float64)
     components = np.diff(archive.starts("starts", len(weights))).reshape(-1, spaces.num_states)
     return Mixtures.checked(spaces, components, weights, archive.array("strategies", np.float64))
+
+
+def _read_history(archive: Archive, spaces: Spaces) -> HistoryPolicy:
+    from markovgames.learning.history import HistoryPolicy
+
+    steps = as_whole_number(archive.header["steps"], "steps", 1)
+    cells, strategies = (
+        archive.indices("cells", np.int64, steps * spaces.num_states),
+        archive.array("strategies", np.float32),
+    )
+    starts = starts_of(spaces.actions[cells % spaces.num_states])
+    if not len(cells) or starts[-1] != len(strategies):
+        raise ValueError("the arrays do not fit each other")
+    normalise_runs(strategies.astype(float), starts, lambda run: f"visit {run // spaces.num_players}", InvalidPolicy)
+    return HistoryPolicy(spaces, steps, cells, strategies)

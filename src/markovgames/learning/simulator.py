@@ -8,7 +8,8 @@ import numpy as np
 
 from markovgames.errors import InvalidGame
 from markovgames.model.faults import as_numbers, as_whole_number
-from markovgames.model.game import Game, _check_discount, _check_initial
+from markovgames.model.game import Game
+from markovgames.model.options import check_discount, check_initial
 from markovgames.model.spaces import Spaces
 
 
@@ -38,7 +39,7 @@ class Simulator(ABC):
         self.spaces = spaces if isinstance(spaces, Spaces) else Spaces(spaces)
         self.reward_range = check_reward_range(reward_range, self.spaces.num_players)
         self.horizon = None if horizon is None else as_whole_number(horizon, "horizon", 1, InvalidGame)
-        self.discount = _check_discount(discount, self.spaces)
+        self.discount = check_discount(discount, self.spaces)
         self.terminating = terminating
         self.game = game
         if game is not None:
@@ -81,7 +82,7 @@ class CompiledSimulator(Simulator):
         self.transition = transition
         self.parameters = as_numbers(parameters, "parameters", InvalidGame).ravel()
         self.num_draws = as_whole_number(num_draws, "num_draws", 0, InvalidGame)
-        self.initial = _check_initial(initial, self.spaces)
+        self.initial = check_initial(initial, self.spaces)
 
     def reset(self, rng: np.random.Generator) -> int:
         return int(rng.choice(len(self.initial), p=self.initial))

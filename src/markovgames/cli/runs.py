@@ -1,0 +1,63 @@
+"""What `markovgames learn` prints."""
+
+from typing import Any
+
+from markovgames.cli.documents import by_player
+from markovgames.learning.run import Run
+from markovgames.model.game import Game
+from markovgames.model.labels import label_text
+from markovgames.report.words import columns, counted, each_player, game_line, name
+
+
+def summary(game: Game, run: Run) -> str:
+    cut = "" if game.horizon else f", cut after {counted(run.horizon, 'step')} each"
+    facts = [
+        ("Game", game_line(game)),
+        ("Method", f"{run.method}, seed {run.seed}" + (f" ({run.variant})" if run.variant else "")),
+        ("Played", f"{counted(run.episodes, 'episode')}{cut}; {counted(run.steps, 'step')} in all"),
+        ("Policy", run.policy.describe()),
+        ("CCE gap" if game.num_players > 1 else "Shortfall", f"{run.gap:.3g} from the start ({run.gap_kind})"),
+        ("Value", each_player(game, run.value, ".5g")),
+    ]
+    if run.regret is not None:
+        facts.append(("Regret", f"{run.regret:,.5g} over all episodes"))
+    tables: list[Any] = [facts]
+    if run.stages is not None:
+        facts.append(("Ended by", "its own test" if run.ended_by == "test" else "the budget, before its test passed"))
+        stages = [tuple(f"{count:,}" for count in stage) for stage in run.stages.to_numpy().tolist()]
+        tables.append([tuple(title.replace("_", " ") for title in run.stages), *stages])
+    if len(run.points) > 1:
+        tables.append(_curve(game, run))
+    return "\n\n".join(map(columns, tables))
+
+
+def _curve(game: Game, run: Run) -> list[Any]:
+    regret = [] if run.regret is None else ["regret"]
+    rows = [["episodes", "steps", "gap", *regret, *(f"value of {name(player)}" for player in game.players)]]
+    for point in run.points:
+        numbers = [*(point[key] for key in regret), *point["value"]]
+        rows.append(
+            [
+                f"{point['episodes']:,}",
+                f"{point['steps']:,}",
+                f"{point['gap']:.3g}",
+                *(f"{number:,.5g}" for number in numbers),
+            ]
+        )
+    return rows
+
+
+def document(run: Run) -> dict[str, Any]:
+    spaces = run.policy.spaces
+    fields = ("method", "seed", "horizon", "episodes", "steps", "gap", "gap_kind", "regret", "ended_by")
+    result = {
+        "concept": "cce",
+        **{field: getattr(run, field) for field in fields},
+        "policy": run.policy.describe(),
+        "value": by_player(spaces, run.value),
+        "curve": [{**point, "value": by_player(spaces, point["value"])} for point in run.points],
+    }
+    if run.stages is not None and run.cover is not None:
+        cover = run.cover.assign(state=run.cover["state"].map(label_text))
+        result |= {"variant": run.variant, "stages": run.stages.to_dict("records"), "cover": cover.to_dict("records")}
+    return result

@@ -1,0 +1,146 @@
+"""What centralised learners share: one mind plays a table of joint actions, which it plans again from time to time."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovgames.learning.draws import draw_entry, thresholds_of
+from markovgames.learning.learner import Learner, as_option
+from markovgames.learning.loop import Cue, Visit, common_draw
+from markovgames.learning.setting import Setting
+from markovgames.model.runs import starts_of
+from markovgames.runtime.compilation import inlined, kernel, uint32, uint64
+from markovgames.runtime.memory import require_memory
+from markovgames.stage.linear import LinearRule, find_pure, new_linear_rule, solve_linear
+from markovgames.stage.matrix_game import (
+    Stage,
+    check_answer,
+    is_within_tolerance,
+    new_stage,
+    set_shape,
+    solve_if_unique,
+)
+from markovgames.stage.program import new_hints
+
+_TOLERANCE = 1e-7  # of a stage's regret, in scaled rewards
+
+
+class JointPlay(NamedTuple):
+    actions: np.ndarray  # (states, players)
+    strides: np.ndarray  # (states, players)
+    row_starts: np.ndarray
+    thresholds: np.ndarray  # (steps × rows,)
+
+
+@inlined
+def draw_joint(memory: Any, visit: Visit) -> Cue:
+    """The cue is (step × rows + row, joint action)."""
+    starts = memory.joint.row_starts
+    first = visit.step * starts[len(starts) - 1] + starts[uint64(visit.state)]
+    stop = first + starts[uint64(visit.state + 1)] - starts[uint64(visit.state)]
+    entry = draw_entry(memory.joint.thresholds, first, stop, common_draw(memory.frame))
+    return entry, entry - first
+
+
+@inlined
+def own_part(memory: Any, visit: Visit, cue: Cue, seat: int) -> int:
+    state = uint64(visit.state)
+    return uint32(uint32(cue[1]) // uint32(memory.joint.strides[state, seat])) % uint32(
+        memory.joint.actions[state, seat]
+    )
+
+
+@kernel
+def _solve_states(
+    joint: JointPlay,
+    stage: Stage,
+    rule: LinearRule | None,
+    hint: np.ndarray,
+    payoffs: np.ndarray,
+    states: np.ndarray,
+    play: np.ndarray,
+) -> int:
+    """Write an equilibrium of each of `states` into `play` (rows,). Returns how many passed their check, up to the first
+    that did not, which is left in `stage`. With no `rule` there is one player, and no linear program is compiled.
+    """
+    for solved in range(len(states)):
+        first, stop = joint.row_starts[states[solved]], joint.row_starts[states[solved] + 1]
+        best, size = -np.inf, 0
+        for row in range(first, stop):
+            play[row], best = 0.0, max(best, payoffs[row, 0])
+        if rule is None:
+            for row in range(first, stop):
+                size += payoffs[row, 0] == best
+            for row in range(first, stop):
+                play[row] = (payoffs[row, 0] == best) / size
+        else:
+            set_shape(stage, joint.actions[states[solved]])
+            for player in range(payoffs.shape[1]):
+                for row in range(first, stop):
+                    stage.payoffs[player, row - first] = payoffs[row, player]
+            pure = find_pure(stage, rule)
+            if pure >= 0:
+                play[first + pure] = 1.0
+                continue
+            hint[0, 1], size = 0, solve_if_unique(stage)
+            size = check_answer(stage, size if size else solve_linear(stage, rule, hint))
+            if size == 0 or not is_within_tolerance(stage):
+                return solved
+            for entry in range(size):
+                play[first + stage.joints[entry]] = stage.probabilities[entry]
+    return len(states)
+
+
+class Centralised(Learner):
+    """Plans again once the episodes have grown by the share `replan`; 0 plans before every episode."""
+
+    def __init__(self, setting: Setting, swaps: bool, replan: float) -> None:
+        spaces, players = setting.spaces, setting.num_players
+        super().__init__(setting, 16 * players, 0)
+        self._rows, self._replan = spaces.num_rows, as_option(replan, "replan")
+        what = f"a centralised learner's table of {setting.horizon * self._rows:,} (step, state, joint action) rows"
+        require_memory((setting.horizon + 2) * self._rows * (64 + 16 * players), what, "use a decentralised method")
+        joints, sizes = spaces.most_joints, np.diff(spaces.row_starts)
+        constraints = sum(count * (count - 1 if swaps else 1) for count in spaces.most_actions)
+        self._stage = new_stage(max(spaces.most_actions), joints, swaps, np.full(players, _TOLERANCE))
+        self._rule = (
+            new_linear_rule(max(spaces.most_actions), joints, constraints, setting.spread, False)
+            if players > 1
+            else None
+        )
+        self._hint = new_hints(1, 1)[0]
+        self._cell_starts = starts_of(np.tile(sizes, setting.horizon))
+        self._uniform = np.repeat(1 / sizes, sizes)
+        self.records["next_plan"] = np.array(0)
+
+    def new_joint_play(self) -> JointPlay:
+        actions = self.setting.spaces.actions.astype(np.int64)
+        strides = np.ascontiguousarray(actions[:, ::-1].cumprod(axis=1)[:, ::-1] // actions)
+        return JointPlay(actions, strides, self.setting.spaces.row_starts.copy(), np.zeros(self._cell_starts[-1]))
+
+    @abstractmethod
+    def behaviour(self, done: int) -> np.ndarray:
+        """(steps, rows) the probabilities to play until the next plan."""
+
+    def plan(self, done: int, most: int) -> tuple[int, int]:
+        if done == self.records["next_plan"]:
+            self.memory.joint.thresholds[:] = thresholds_of(self.behaviour(done).ravel(), self._cell_starts)
+            self.records["next_plan"] = np.array(done + max(1, int(min(self._replan * done, 2**62))))
+        return min(most, int(self.records["next_plan"]) - done), self.setting.horizon
+
+    def equilibria(self, payoffs: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """(rows,) the best-welfare equilibrium of `payoffs` (rows, players), and uniform play where `counts` are all 0."""
+        play, stage, joint = self._uniform.copy(), self._stage, self.memory.joint
+        states = np.add.reduceat(counts, joint.row_starts[:-1]).nonzero()[0]
+        while (solved := _solve_states(joint, stage, self._rule, self._hint, payoffs, states, play)) < len(states):
+            from markovgames.stage.fallback import solve_by_fallback
+
+            size = solve_by_fallback(stage, self._rule)
+            play[joint.row_starts[states[solved]] + stage.joints[:size]] = stage.probabilities[:size]
+            states = states[solved + 1 :]
+        return play
+
+    def expectation(self, play: np.ndarray, payoffs: np.ndarray) -> np.ndarray:
+        """(states, players)"""
+        return np.add.reduceat(play[:, None] * payoffs, self.memory.joint.row_starts[:-1])

@@ -1,0 +1,260 @@
+"""A confidence interval for a policy's CCE gap, from episodes alone.
+
+Against the others' play, a player faces an MDP whose actions are its own and "obey". A batch of episodes estimates that
+MDP. Its best value is too high on average, as a maximum of estimates, while its value for a deviation that was chosen
+beforehand is unbiased. Whatever the batch has not tried counts against the bound in question. So each batch gives one
+number whose mean is above the gap and one whose mean is below, and Student's t over the batches does the rest.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from markovgames.errors import InvalidInput, InvalidPolicy
+from markovgames.learning.draws import REFEREE, draw_action, draw_entry, thresholds_of
+from markovgames.learning.learner import as_option
+from markovgames.learning.loop import (
+    Cue,
+    Frame,
+    Move,
+    Visit,
+    actions_before,
+    common_draw,
+    new_frame,
+    own_draw,
+    own_slots,
+    play_episodes,
+)
+from markovgames.learning.pools import ORIGIN, PLACE, SUCCESSOR, Edges, find_edge, new_edges
+from markovgames.learning.setting import Setting
+from markovgames.learning.simulator import Simulator
+from markovgames.learning.world import Environment, World
+from markovgames.model.faults import as_whole_number
+from markovgames.model.game import Game
+from markovgames.model.mixtures import MixtureArrays, Mixtures
+from markovgames.model.policy import Policy
+from markovgames.model.runs import starts_of
+from markovgames.model.scales import annuity
+from markovgames.runtime.compilation import inlined, int64, kernel, uint64
+from markovgames.runtime.progress import report_progress
+
+_BATCHES = 8
+_PILOTS = 2  # batches' worth of episodes that find the deviation, in many small rounds
+_STEPS_PER_CALL = 1 << 15
+LEAST_EPISODES = 100
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GapEstimate:
+    player_gaps: np.ndarray  # (players,) what the best deviation found gains, signed
+    value: np.ndarray  # (players,)
+    interval: tuple[float, float]  # holds the largest gain of any player, or 0, with probability `confidence`
+    confidence: float
+
+    gap_kind = "estimate"
+
+    @property
+    def gap(self) -> float:
+        return float(np.clip(self.player_gaps.max(), *self.interval))
+
+    def __repr__(self) -> str:
+        return f"GapEstimate(gap={self.gap:.3g}, {self.confidence:.0%} interval {self.interval[0]:.3g} to {self.interval[1]:.3g})"
+
+
+class Memory(NamedTuple):
+    """An option is one of the deviator's actions in a cell, or after them, to obey."""
+
+    frame: Frame
+    policy: MixtureArrays
+    thresholds: np.ndarray  # of the policy's weights
+    deviator: int
+    exploration: float
+    option_starts: np.ndarray  # (cells + 1,)
+    guide: np.ndarray  # (cells,) the best option so far
+    deviating: np.ndarray  # (1,) whether this episode follows the guide
+    starts: np.ndarray  # (states,) how many episodes began there
+    counts: np.ndarray  # (options,)
+    edges: Edges  # from options; the sums are a count and a reward
+
+
+@inlined
+def _arrive(memory: Memory, visit: Visit) -> Cue:
+    """The cue is the place of the component's strategies, and the deviator's option."""
+    frame, policy = memory.frame, memory.policy
+    stored = uint64(min(visit.cell, len(policy.starts) - 1 - frame.states + visit.state))
+    component = draw_entry(
+        memory.thresholds, policy.starts[stored], policy.starts[stored + uint64(1)], common_draw(frame)
+    )
+    place = policy.offsets[stored] + (component - policy.starts[stored]) * actions_before(frame, visit, frame.seats)
+    if visit.step == 0:
+        memory.starts[visit.state] += 1
+        memory.deviating[0] = common_draw(frame) < 0.5
+    first, stop = memory.option_starts[visit.cell], memory.option_starts[visit.cell + 1]
+    option = stop - 1
+    if memory.deviating[0]:
+        option = memory.guide[visit.cell]
+    if common_draw(frame) < memory.exploration:
+        option = first + int64(common_draw(frame) * (stop - first))
+    for untried in range(first, stop):
+        if memory.counts[untried] == 0 and memory.counts[option] > 0:
+            option = untried
+    return place, option
+
+
+@inlined
+def _choose(memory: Memory, visit: Visit, cue: Cue, seat: int) -> int:
+    frame = memory.frame
+    count, action = own_slots(frame, visit, seat)[1], cue[1] - memory.option_starts[visit.cell]
+    if seat == memory.deviator and action < count:
+        return action
+    return draw_action(
+        memory.policy.strategies, cue[0] + actions_before(frame, visit, seat), count, own_draw(frame, seat)
+    )
+
+
+@inlined
+def _depart(memory: Memory, visit: Visit, cue: Cue, successor: int) -> int:
+    memory.counts[cue[1]] += 1
+    return find_edge(memory.edges, cue[1], successor, 2)
+
+
+@inlined
+def _record(memory: Memory, visit: Visit, place: int, move: Move) -> None:
+    if move.seat == memory.deviator:
+        memory.edges.sums[place] += 1
+        memory.edges.sums[place + 1] += move.reward
+
+
+@kernel
+def _play(memory: Memory, world: World, episodes: int, steps: int) -> bool:
+    return play_episodes(_arrive, _choose, _depart, _record, memory, world, episodes, steps)
+
+
+class _Audit:
+    """One player's batches."""
+
+    def __init__(self, setting: Setting, environment: Environment, blank: Memory, player: int) -> None:
+        self._setting, self._environment = setting, environment
+        option_starts = starts_of(np.tile(setting.spaces.actions[:, player] + 1, setting.horizon))
+        self._memory = blank._replace(deviator=player, option_starts=option_starts, guide=option_starts[1:] - 1)
+        self._floor, self._ceiling = (setting.new_values(level)[:, :, player] for level in (0, 1))
+
+    def forget(self) -> None:
+        options, states = int(self._memory.option_starts[-1]), self._memory.frame.states
+        self._memory = self._memory._replace(
+            starts=np.zeros(states, np.int64), counts=np.zeros(options, np.int64), edges=new_edges(options, states + 1)
+        )
+
+    def play(self, episodes: int) -> None:
+        horizon = self._setting.horizon
+        for done in range(0, episodes, most := 1 + _STEPS_PER_CALL // horizon):
+            batch = min(most, episodes - done)
+            self._memory = self._memory._replace(edges=self._memory.edges.with_room(batch * horizon, 2))
+            if not _play(self._memory, self._environment.world, batch, horizon):
+                self._environment.raise_fault()
+
+    def values(self, improve: bool) -> np.ndarray:
+        """Scaled values in the estimated MDP: the best and obeying at most, and the guide and obeying at least.
+
+        With `improve`, the guide becomes the best deviation when untried options are worth Rmax.
+        """
+        memory, states = self._memory, self._memory.frame.states
+        links = memory.edges.links[1 : memory.edges.used[0]]
+        links = links[np.argsort(links[:, ORIGIN])]
+        options, (counts, rewards) = links[:, ORIGIN], memory.edges.sums[links[:, PLACE] + [[0], [1]]]
+        width, starts = memory.option_starts[states], memory.option_starts[: states + 1]
+        by_step = np.searchsorted(options, width * np.arange(self._setting.horizon + 1))
+        values = np.array([self._ceiling, self._ceiling, self._floor, self._floor])
+        for step in reversed(range(self._setting.horizon)):
+            seen, tried = slice(*by_step[step : step + 2]), memory.counts[step * width : (step + 1) * width]
+            later = memory.frame.discount[memory.deviator] * values[:, step + 1, links[seen, SUCCESSOR]]
+            sums = [
+                np.bincount(options[seen] - step * width, row, width) for row in rewards[seen] + counts[seen] * later
+            ]
+            q_values = np.where(tried > 0, sums / np.maximum(tried, 1), values[:, step, :1])
+            obeying, guide = q_values[:, starts[1:] - 1], memory.guide[step * states : (step + 1) * states]
+            q_values[0, starts[1:] - 1] = -np.inf
+            best = np.maximum.reduceat(q_values[0], starts[:-1])
+            if improve:
+                attained = np.where(q_values[0] == best.repeat(np.diff(starts)), np.arange(width), width)
+                guide[:] = step * width + np.minimum.reduceat(attained, starts[:-1])
+            values[:, step, :-1] = best, obeying[1], q_values[2, guide - step * width], obeying[3]
+        return values[:, 0, :-1] @ memory.starts / memory.starts.sum()
+
+
+def estimate_gap(
+    source: Game | Simulator,
+    policy: Policy,
+    *,
+    episodes: int = 20_000,
+    confidence: float = 0.95,
+    horizon: int | None = None,
+    seed: int = 0,
+) -> GapEstimate:
+    """Estimate the CCE gap of a product policy or a mixture of products, with `episodes` episodes for each player.
+
+    An endless game is cut as by `learn`, and the interval allows for all that the tail could hold.
+    """
+    if not isinstance(source, Game | Simulator):
+        raise InvalidInput(f"expected a Game or a Simulator, not {type(source).__name__}")
+    if not isinstance(policy, Policy):
+        raise InvalidPolicy(f"a sampled gap needs a Markov Policy, not {type(policy).__name__}")
+    policy.spaces.require_same(source.spaces)
+    episodes, risk = (
+        as_whole_number(episodes, "episodes", LEAST_EPISODES),
+        1 - as_option(confidence, "confidence", 0.5, 0.9999),
+    )
+    setting = Setting.of_source(source, horizon, None, episodes, as_whole_number(seed, "seed", 0))
+    environment, players = Environment(source, setting, True, REFEREE), setting.num_players
+    arrays, unset = _as_mixtures(policy).arrays, np.zeros(0, np.int64)
+    frame = new_frame(setting)
+    frame.streams[:] = np.random.default_rng([seed, REFEREE]).bit_generator.random_raw(players + 1)  # not the learners'
+    thresholds, exploration = thresholds_of(arrays.weights, arrays.starts), min(0.5, 2 / setting.horizon)
+    blank = Memory(
+        frame, arrays, thresholds, 0, exploration, unset, unset, np.zeros(1, bool), unset, unset, new_edges(0, 0)
+    )
+
+    size, results = episodes // (_BATCHES + _PILOTS), np.empty((players, _BATCHES, 4))
+    rounds = min(size, max(4, setting.horizon // 2), 32)
+    for player in range(players):
+        audit = _Audit(setting, environment, blank, player)
+        audit.forget()
+        for _ in range(rounds):
+            audit.play(_PILOTS * size // rounds)
+            audit.values(improve=True)
+        for batch in range(_BATCHES):
+            audit.forget()
+            audit.play(size)
+            results[player, batch] = audit.values(improve=False)
+            report_progress("sampling the gap", player * _BATCHES + batch + 1, players * _BATCHES)
+
+    best, obeying_high, guided, obeying_low = results.T * setting.spread
+    cut = source.horizon is None and setting.patience < 1
+    tail = setting.discount**setting.horizon * setting.spread / (1 - setting.discount) if cut else 0.0
+    # Any player could lift the lower end by chance, but only the one with the largest gap can sink the upper end.
+    low = (_limit(guided - obeying_high, risk / 2 / players) - tail).max()
+    high = (_limit(best - obeying_low, 1 - risk / 2) + tail).max()
+    obeying = (obeying_high + obeying_low).mean(axis=0) / 2
+    value = obeying + setting.bounds[0] * annuity(setting.discount, setting.horizon)
+    return GapEstimate(guided.mean(axis=0) - obeying, value, (max(0.0, float(low)), max(0.0, float(high))), confidence)
+
+
+def _limit(samples: np.ndarray, level: float) -> np.ndarray:
+    """(players,) the confidence limit at `level` for the means of `samples` (batches, players)."""
+    return samples.mean(axis=0) + stdtrit(_BATCHES - 1, level) * samples.std(axis=0, ddof=1) / np.sqrt(_BATCHES)
+
+
+def _as_mixtures(policy: Policy) -> Mixtures:
+    """A policy stored by its support becomes a mixture of pure components."""
+    if isinstance(policy.play, Mixtures):
+        return policy.play
+    spaces, entries = policy.spaces, [policy.entries(step) for step in range(policy.num_steps)]
+    components = np.array([np.diff(starts) for starts, _, _ in entries])
+    states = np.repeat(np.arange(components.size) % spaces.num_states, components.ravel())
+    joints, weights = (np.concatenate([entry[part] for entry in entries]) for part in (1, 2))
+    places = starts_of(spaces.actions[states])
+    strategies = np.zeros(places[-1])
+    strategies[places[:-1] + spaces.split_joints(states, joints).ravel()] = 1
+    return Mixtures.checked(spaces, components, weights, strategies)
