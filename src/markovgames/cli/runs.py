@@ -1,8 +1,10 @@
-"""What `markovgames learn` prints."""
+"""What the commands print about learned policies."""
 
 from typing import Any
 
 from markovgames.cli.documents import by_player
+from markovgames.learning.history import HistoryPolicy
+from markovgames.learning.history_bound import Bound
 from markovgames.learning.run import Run
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
@@ -61,3 +63,23 @@ def document(run: Run) -> dict[str, Any]:
         cover = run.cover.assign(state=run.cover["state"].map(label_text))
         result |= {"variant": run.variant, "stages": run.stages.to_dict("records"), "cover": cover.to_dict("records")}
     return result
+
+
+def bound_summary(game: Game, policy: HistoryPolicy, bound: Bound) -> str:
+    return columns(
+        [
+            ("Game", game_line(game)),
+            ("Policy", policy.describe()),
+            ("CCE gap", f"{bound.gap:.3g} from the start (upper bound)"),
+            ("Value", each_player(game, bound.value)),
+        ]
+    )
+
+
+def bound_document(policy: HistoryPolicy, bound: Bound) -> dict[str, Any]:
+    return {
+        "concept": "cce",
+        "gap_kind": "upper bound",
+        "gap": bound.gap,
+        "value": by_player(policy.spaces, bound.value),
+    }

@@ -61,8 +61,9 @@ def _solve_states(
     states: np.ndarray,
     play: np.ndarray,
 ) -> int:
-    """Write an equilibrium of each of `states` into `play` (rows,). Returns how many passed their check, up to the first
-    that did not, which is left in `stage`. With no `rule` there is one player, and no linear program is compiled.
+    """Write an equilibrium of each of `states` into `play` (rows,), and return how many passed their check.
+
+    The first that fails is left in `stage`. With no `rule` there is one player, and no linear program is compiled.
     """
     for solved in range(len(states)):
         first, stop = joint.row_starts[states[solved]], joint.row_starts[states[solved] + 1]
@@ -130,7 +131,7 @@ class Centralised(Learner):
         return min(most, int(self.records["next_plan"]) - done), self.setting.horizon
 
     def equilibria(self, payoffs: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """(rows,) the best-welfare equilibrium of `payoffs` (rows, players), and uniform play where `counts` are all 0."""
+        """(rows,) the best-welfare equilibrium of `payoffs` (rows, players), or uniform play where `counts` are 0."""
         play, stage, joint = self._uniform.copy(), self._stage, self.memory.joint
         states = np.add.reduceat(counts, joint.row_starts[:-1]).nonzero()[0]
         while (solved := _solve_states(joint, stage, self._rule, self._hint, payoffs, states, play)) < len(states):

@@ -50,7 +50,8 @@ class Checkpoint:
             for name, value in self._job.items():
                 if header["job"][name] != value:
                     raise InvalidInput(
-                        f"it is from a run with another {name} ({header['job'][name]}, not {value}); delete it or choose another file"
+                        f"it is from a run with another {name} ({header['job'][name]}, not {value}); "
+                        "delete it or choose another file"
                     )
             arrays = {
                 name: archive.array(f"state{number}", np.dtype(dtype).type, None)

@@ -50,7 +50,8 @@ def learn(
     `game` is a `Game`, a `Simulator`, or a Gymnasium or PettingZoo environment. Learners never see its tables.
 
     - `method`: "probing", "spocmar", "v-learning", "nash-vi", "independent-q" or "correlated-q"; for one player also
-      "ucbvi", "rmax" or "epsilon-greedy"; or a subclass of `Agent`, or a list with one for each player. It gets `options`.
+      "ucbvi", "rmax" or "epsilon-greedy"; or a subclass of `Agent`, or a list with one for each player.
+      The method gets `options`.
     - `horizon`: where to cut a game that has none; by default at the first step whose discount is at most 0.01.
     - `discount`, `reward_range`: replace a `Game`'s, or state an environment's.
     - `curve`: the budgets at which to measure, or how many, spread geometrically from a hundredth of `episodes`.

@@ -118,7 +118,7 @@ def play_episodes(
 def take_turn(
     arrive: Hook, choose: Hook, depart: Hook, record: Hook, memory: Any, turn: np.ndarray, reward: float
 ) -> None:
-    """Half a step of a lone seat. `turn` is (step, state, successor, action, cue, cue); it acts if the successor is -1."""
+    """Half a step of a lone seat. `turn` is (step, state, successor, action, cue, cue), with successor -1 to act."""
     visit = Visit(turn[0], turn[1], turn[0] * memory.frame.states + turn[1])
     if turn[2] < 0:
         turn[4], turn[5] = arrive(memory, visit)

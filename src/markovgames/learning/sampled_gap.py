@@ -60,7 +60,8 @@ class GapEstimate:
         return float(np.clip(self.player_gaps.max(), *self.interval))
 
     def __repr__(self) -> str:
-        return f"GapEstimate(gap={self.gap:.3g}, {self.confidence:.0%} interval {self.interval[0]:.3g} to {self.interval[1]:.3g})"
+        low, high = self.interval
+        return f"GapEstimate(gap={self.gap:.3g}, {self.confidence:.0%} interval {low:.3g} to {high:.3g})"
 
 
 class Memory(NamedTuple):

@@ -57,15 +57,17 @@ class Simulator(ABC):
         """Play one action for each player. Returns their rewards, and the next state or None if the game ends."""
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(states={self.spaces.num_states}, players={self.spaces.num_players}, horizon={self.horizon})"
+        size = f"states={self.spaces.num_states}, players={self.spaces.num_players}"
+        return f"{type(self).__name__}({size}, horizon={self.horizon})"
 
 
 class CompiledSimulator(Simulator):
     """A simulator that runs inside the learners' compiled loop.
 
     Numba compiles `transition(parameters, step, state, actions, draws, rewards)`, which fills `rewards` (players,) and
-    returns the next state, or -1 if the game ends. `parameters` is a flat array of floats, and `draws` holds `num_draws`
-    fresh uniform numbers. `initial` is the first state's distribution, uniform by default. The rest is as for `Simulator`.
+    returns the next state, or -1 if the game ends. `parameters` is a flat array of floats, and `draws` holds
+    `num_draws` fresh uniform numbers. `initial` is the first state's distribution, uniform by default. The rest is as
+    for `Simulator`.
     """
 
     def __init__(

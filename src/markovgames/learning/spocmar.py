@@ -215,7 +215,7 @@ class Spocmar(Learner):
             memory.status[_FOLLOWED] = len(stages) - 1
             return min(most, start + horizon * covers * rounds + self._test - done), horizon
         cover, played = divmod((done - start) % (covers * rounds), rounds)
-        memory.status[_FOLLOWED] = np.flatnonzero(stages[:, _ADDED])[cover]
+        memory.status[_FOLLOWED] = cover
         episodes = min(most, rounds - played)
         self.memory = memory._replace(ledger=memory.ledger.with_room(episodes, self._width))
         return episodes, step + 1
@@ -258,14 +258,14 @@ class Spocmar(Learner):
         memory.covered_by[found], stages[-1, _ADDED] = len(stages) - 1, len(found)
         memory.tested[:] = 0
 
-        covers, left = np.count_nonzero(stages[:, _ADDED]), self.setting.episodes - done - self._test
-        affordable = left // (horizon * max(1, covers))
+        covers, left = len(stages), self.setting.episodes - done - self._test
+        affordable = left // (horizon * covers)
         rounds = self._rounds or affordable
         if self._rounds is None and len(found) and 2 * done < self.setting.episodes:
             rounds = max(1, (self._scouting - self._test) // (horizon * covers))
-        # Without fixed rounds, a small stage that passes its test is run again with all that is left.
+        # Without fixed rounds, a small stage that passes joins the cover, and is run again with all that is left.
         passed = not len(found) and (self._rounds is not None or rounds <= stages[-1, _ROUNDS])
-        if passed or not covers or not 1 <= rounds <= affordable or (self._rounds is None and left < self._test):
+        if passed or not 1 <= rounds <= affordable:
             self.records["finished"] = np.array(True)
             return
         entries = memory.ledger.used[0]

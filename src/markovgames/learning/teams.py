@@ -57,7 +57,8 @@ class AgentTeam:
             lengths = [agent.begin_episode() for agent in self._agents]
             if len(set(lengths)) > 1 or lengths[0] not in range(horizon + 1):
                 raise InvalidInput(
-                    f"episode {done + episode}: all agents must ask for the same number of steps, from 0 to {horizon}, not {lengths}"
+                    f"episode {done + episode}: all agents must ask for the same number of steps, "
+                    f"from 0 to {horizon}, not {lengths}"
                 )
             if not lengths[0]:
                 return episode

@@ -90,7 +90,7 @@ def _advance(world: World, step: int, state: int) -> int:
 
 
 class Environment:
-    """A `World`, and what Python must keep for it. With `trusted`, the range was read off the table and needs no check."""
+    """A `World`, and what Python must keep for it. `trusted` means that the range of rewards is the game's own."""
 
     def __init__(self, source: Game | Simulator, setting: Setting, trusted: bool, key: int = GAME) -> None:
         self._spaces = spaces = setting.spaces
@@ -146,7 +146,8 @@ class Environment:
         player = int(np.argmin((world.allowed[0] <= world.rewards) & (world.rewards <= world.allowed[1])))
         low, high = self._reward_range[:, player]
         raise InvalidGame(
-            f"{place}: {spaces.describe_player(player)} got the reward {world.rewards[player]:g}, outside the stated reward_range [{low:g}, {high:g}]"
+            f"{place}: {spaces.describe_player(player)} got the reward {world.rewards[player]:g}, "
+            f"outside the stated reward_range [{low:g}, {high:g}]"
         )
 
     def get_state(self) -> dict[str, np.ndarray]:
