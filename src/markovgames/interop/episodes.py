@@ -8,12 +8,10 @@ from gymnasium import spaces
 
 from markovgames.certificate.certificate import require_game
 from markovgames.errors import InvalidInput
+from markovgames.learning.setting import episode_length
 from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
-
-# By default, an endless game is truncated once discounting leaves this weight on the future.
-_TRUNCATION_WEIGHT = 0.01
 
 
 class Episodes:
@@ -22,7 +20,7 @@ class Episodes:
         if render_mode not in (None, "ansi"):
             raise InvalidInput(f'render_mode must be None or "ansi", not {render_mode!r}')
         self.game, self.observe_step = game, observe_step
-        self.max_steps = _default_steps(game) if max_steps is None else as_whole_number(max_steps, "max_steps", 1)
+        self.max_steps = episode_length(game, None) if max_steps is None else as_whole_number(max_steps, "max_steps", 1)
         self._is_cut_short = max_steps is not None
         self.state, self.step, self.running = 0, 0, False
         self._first_states = game.initial.cumsum()
@@ -30,7 +28,8 @@ class Episodes:
     def played_game(self, discount: Any, horizon: int | None) -> Game:
         """The game that a learner with its own discount or horizon faces, since no episode outlasts `max_steps`."""
         game = self.game if discount is None else self.game.replace(discount=discount, horizon=self.max_steps)
-        if horizon is None and not self._is_cut_short:
+        ends_by_discount = game.discount.max() < 1 and game.layers[0].largest_sum == 1
+        if horizon is None and ends_by_discount and not self._is_cut_short:
             return game
         limits = (self.max_steps, self.game.horizon, horizon)
         return game.replace(horizon=min(limit for limit in limits if limit is not None))
@@ -84,15 +83,3 @@ class Episodes:
             who = self.game.spaces.describe_player(player)
             raise InvalidInput(f"{who} has the actions 0 to {most - 1}, not {action!r}")
         return int(number) if int(number) < self.game.actions[self.state, player] else 0
-
-
-def _default_steps(game: Game) -> int:
-    if game.horizon is not None:
-        return game.horizon
-    if game.discount.max() == 1:  # play ends, or comes to rest, by itself
-        rate = game.layers[0].largest_sum
-        if rate == 1:
-            return game.num_states
-    else:
-        rate = game.discount.max()
-    return max(1, int(np.ceil(np.log(_TRUNCATION_WEIGHT) / np.log(rate)))) if rate else 1

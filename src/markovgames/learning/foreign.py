@@ -10,10 +10,11 @@ from markovgames.errors import InvalidGame, InvalidInput, TooLarge
 from markovgames.learning.foreign_drivers import IDLE, Driver, drive, gymnasium_wrappers, is_foreign
 from markovgames.learning.foreign_observations import Numbering
 from markovgames.learning.foreign_tables import tabulate, why_no_table
+from markovgames.learning.setting import possible_rewards
 from markovgames.learning.simulator import Simulator
+from markovgames.learning.tables import has_unbounded_rewards
 from markovgames.model.game import Game
 from markovgames.model.labels import ActionLabels
-from markovgames.model.noise import Bernoulli, Gaussian, Outcomes
 from markovgames.model.spaces import Spaces
 
 MOST_STATES = 1_000_000
@@ -52,7 +53,8 @@ class ForeignSimulator(Simulator):
         game = None if self._joint else _known_game(driver, discount, horizon)
         if game is not None:
             horizon, discount = game.horizon, game.discount
-            reward_range = _reward_range(game) if reward_range is None else reward_range
+            if reward_range is None and not has_unbounded_rewards(game):
+                reward_range = possible_rewards(game)
         elif discount is None and horizon is None:
             horizon = driver.time_limit
         spaces = self._make_spaces() if game is None else game.spaces
@@ -146,15 +148,3 @@ def _known_game(driver: Driver, discount: Any, horizon: int | None) -> Game | No
     if any(isinstance(wrapper, ObservationWrapper) for wrapper in gymnasium_wrappers(env)):
         return None
     return tabulate(env, discount, horizon)
-
-
-def _reward_range(game: Game) -> tuple[np.ndarray, np.ndarray] | None:
-    extremes = []
-    for layer in game.layers:
-        if isinstance(layer.noise, Gaussian):
-            return None
-        drawn = layer.noise.rewards if isinstance(layer.noise, Outcomes) else layer.rewards
-        if isinstance(layer.noise, Bernoulli):
-            drawn = np.outer([layer.noise.low, layer.noise.high], np.ones(game.num_players))
-        extremes += [drawn.min(axis=0), drawn.max(axis=0)]
-    return np.min(extremes, axis=0), np.max(extremes, axis=0)
