@@ -2,14 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from markovgames.model.labels import label_text
+from markovgames.model.labels import ActionLabels, label_text
+from markovgames.model.spaces import Spaces
 
 # What a spreadsheet would run, which a plain number is not. Leading apostrophes count, so that guarding can be undone.
 _FORMULA = re.compile(r"'*(?![+-][0-9.]+$)[=+\-@]")
@@ -22,6 +24,10 @@ def cleaned(texts: Iterable[str]) -> list[str]:
     return list(map(str.strip, map(_composed, texts)))
 
 
+def texts_of(labels: Iterable[Hashable]) -> list[str]:
+    return cleaned(map(label_text, labels))
+
+
 def cell_text(cell: Any) -> str:
     """A cell that holds a value rather than text. An empty cell elsewhere turns a column's integers into floats."""
     if isinstance(cell, float) and cell.is_integer():
@@ -29,9 +35,11 @@ def cell_text(cell: Any) -> str:
     return label_text(cell)
 
 
-def is_writable(text: str) -> bool:
-    """Whether every kind of table can hold these characters."""
-    return not _UNWRITABLE.search(text)
+def unwritable(texts: list[str]) -> str | None:
+    """A text that no table can hold, because it has control characters or occurs twice."""
+    if len(set(texts)) < len(texts):
+        return Counter(texts).most_common(1)[0][0]
+    return next(filter(_UNWRITABLE.search, texts), None)
 
 
 def guarded(text: str) -> str:
@@ -48,9 +56,20 @@ def unguarded(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
+def respelt(spaces: Spaces, spell: Callable[[str], str], players: Iterable[str]) -> Spaces:
+    """The same spaces, labelled by the text of their cells."""
+
+    def cells(labels: Iterable[Hashable]) -> tuple[str, ...]:
+        return tuple(map(spell, texts_of(labels)))
+
+    menus, menu_of = spaces.action_labels
+    action_labels = ActionLabels(tuple(map(cells, menus)), menu_of)
+    return Spaces(spaces.actions, states=cells(spaces.states), players=players, action_labels=action_labels)
+
+
 def numbered(labels: Iterable[Hashable]) -> dict[str, int]:
     """{a label as tables hold it: its number}"""
-    return {text: number for number, text in enumerate(cleaned(map(label_text, labels)))}
+    return {text: number for number, text in enumerate(texts_of(labels))}
 
 
 def look_up(texts: list[str], numbers: Mapping[str, int]) -> np.ndarray:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection
-from itertools import islice
+from itertools import chain, islice
 from typing import BinaryIO
 
 import numpy as np
@@ -13,14 +13,16 @@ import pandas as pd
 from markovgames.errors import InvalidInput
 from markovgames.formats.header import TITLE_ROWS, Header, plain_name
 from markovgames.formats.table import Coded, Table
+from markovgames.formats.text import read_text
 
 _SEPARATORS = ",;\t|"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _NUMERIC = re.compile(r"u_|phi_|(end_|initial_)?probability$")
 
 
-def read_delimited(text: str, header: Header) -> Table:
+def read_delimited(file: BinaryIO, header: Header) -> Table:
     """The table under the first line that is a `header` with any of the usual separators."""
+    text = read_text(file)
     lines = [line[0] for line in islice(_LINE.finditer(text), 2 * TITLE_ROWS)]
     header_line, separator, names = _find_header(lines, header)
     first_rows = [_split(line, separator) for line in lines[header_line - 1 :]]
@@ -43,17 +45,9 @@ def read_delimited(text: str, header: Header) -> Table:
 
 def write_delimited(frame: pd.DataFrame, file: BinaryIO, separator: str) -> None:
     """In UTF-8. Excel reads accents rightly only after a byte-order mark, which plain ASCII can do without."""
-    # Spreadsheets may split at any of the separators, so a cell such as "a;=b" must be quoted too.
-    labels = "".join(frame.columns) + "".join("".join(frame[name]) for name in frame.select_dtypes(object))
-    splits = re.search(r"[,;\t|]\s*[=+\-@](?![0-9.]+[,)])", labels)
-    frame.to_csv(
-        file,
-        sep=separator,
-        index=False,
-        encoding="utf-8" if labels.isascii() else "utf-8-sig",
-        lineterminator="\n",
-        quoting=csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL,
-    )
+    texts = chain(frame.columns, *(column.tolist() for _, column in frame.select_dtypes(exclude="number").items()))
+    encoding = "utf-8" if all(map(str.isascii, texts)) else "utf-8-sig"
+    frame.to_csv(file, sep=separator, index=False, encoding=encoding, lineterminator="\n")
 
 
 def _split(line: str, separator: str) -> list[str]:

@@ -1,64 +1,183 @@
-"""`load` and `save`: which reader or writer a file needs."""
+"""`load` and `save`: which reader or writer a file needs. Tables import pandas, so they are imported late."""
 
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from io import BufferedReader
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from markovgames.errors import InvalidGame, InvalidInput
+from markovgames.errors import InvalidGame, InvalidInput, InvalidPolicy, TooLarge, require_choice
+from markovgames.formats.atomic import replacing
+from markovgames.formats.nfg import nfg_text, read_nfg
+from markovgames.formats.omissions import check_drop
 from markovgames.formats.saved_game import read_game, write_game
 from markovgames.formats.saved_policy import read_policy, write_policy
+from markovgames.formats.text import read_text
 from markovgames.model.game import Game
 from markovgames.model.policy import HasSpaces, Policy, spaces_of
 from markovgames.model.spaces import Spaces
+from markovgames.runtime.extras import require_extra
 
-_FOREIGN_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".dta", ".nfg", ".json")
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from markovgames.formats.header import Header
+    from markovgames.formats.table import Table
+
+_TABLES = (".csv", ".tsv", ".xlsx", ".dta")
+_UNREADABLE = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".json", ".parquet", ".gz", ".efg")
+_GAME_LAYOUTS, _NFG_LAYOUTS = ("to_state", "phi"), ("payoff", "outcome", "counts")
 
 
 def load(
-    path: str | PathLike[str], *, discount: Any = None, horizon: int | None = None, terminating: bool = False
+    path: str | PathLike[str] | pd.DataFrame,
+    *,
+    discount: Any = None,
+    horizon: int | None = None,
+    terminating: bool = False,
 ) -> Game:
-    """Read a game table or a saved game. `discount` and `horizon`, if given, replace the file's.
+    """Read a game table (CSV, TSV, .xlsx, .dta or a DataFrame), a Gambit .nfg file or a saved game.
 
-    With `terminating`, probability missing from a table's row ends the game instead of being an error.
+    `discount` and `horizon`, if given, replace the file's. With `terminating`, probability missing from a table's
+    row ends the game instead of being an error.
     """
-    path = Path(path).expanduser()
-    with path.open("rb") as file:
-        if not file.peek(4).startswith(b"PK\x03\x04"):
-            from markovgames.formats.delimited import read_delimited
+    with _opened(path) as source:
+        if _is_saved(source):
+            game = read_game(source.name)
+        elif _is_nfg(source):
+            with _blamed_on(source, InvalidGame):
+                game = read_nfg(read_text(source))
+        else:
             from markovgames.formats.game_table import GAME_HEADER, game_from_table
-            from markovgames.formats.text import read_text
 
-            try:
-                table = read_delimited(read_text(file), GAME_HEADER)
+            with _blamed_on(source, InvalidGame):
+                table = _read_table(source, GAME_HEADER)
                 return game_from_table(table, discount=discount, horizon=horizon, terminating=terminating)
-            except InvalidInput as cause:
-                raise InvalidGame(*(f"{path}: {fault}" for fault in cause.faults)) from None
-    game = read_game(path)
     changes = {name: value for name, value in (("discount", discount), ("horizon", horizon)) if value is not None}
     return game.replace(**changes) if changes else game
 
 
-def load_policy(path: str | PathLike[str], game: HasSpaces | Spaces | None = None) -> Policy:
-    """Read a saved policy, and refuse it if it belongs to another game than `game`."""
-    return read_policy(Path(path).expanduser(), None if game is None else spaces_of(game))
+def load_policy(path: str | PathLike[str] | pd.DataFrame, game: HasSpaces | Spaces | None = None) -> Policy:
+    """Read a policy table (CSV, TSV, .xlsx, .dta or a DataFrame) or a saved policy, and check that it fits `game`."""
+    with _opened(path) as source:
+        if _is_saved(source):
+            return read_policy(source.name, None if game is None else spaces_of(game))
+        from markovgames.formats.policy_table import POLICY_HEADER, policy_from_table
+
+        with _blamed_on(source, InvalidPolicy):
+            if game is None:
+                raise InvalidPolicy("a policy table needs its game: call load_policy(path, game)")
+            return policy_from_table(_read_table(source, POLICY_HEADER), spaces_of(game))
 
 
-def save_game(game: Game, path: str | PathLike[str]) -> None:
-    check_destination(path)
-    write_game(game, path)
+def save_game(game: Game, path: str | PathLike[str], *, drop: Iterable[str] = (), layout: str | None = None) -> None:
+    suffix, dropped = check_destination(path, "game"), check_drop(drop)
+    if suffix in _TABLES:
+        from markovgames.formats.game_frame import game_frame
+        from markovgames.formats.table_kinds import BY_SUFFIX
+
+        frame = game_frame(game, BY_SUFFIX[suffix], dropped, _layout(layout, _GAME_LAYOUTS) or "to_state")
+        with replacing(path) as file:
+            BY_SUFFIX[suffix].write(frame, file)
+    elif suffix == ".nfg":
+        text = nfg_text(game, Path(path).stem, dropped, _layout(layout, _NFG_LAYOUTS) or "payoff")
+        with replacing(path) as file:
+            file.write(text.encode(errors="backslashreplace"))
+    else:
+        _layout(layout, ())
+        write_game(game, path)
 
 
-def save_policy(policy: Policy, path: str | PathLike[str]) -> None:
-    check_destination(path)
-    write_policy(policy, path)
+def game_to_frame(game: Game, *, drop: Iterable[str] = (), layout: str | None = None) -> pd.DataFrame:
+    from markovgames.formats.game_frame import game_frame
+    from markovgames.formats.table_kinds import DATAFRAME
+
+    return game_frame(game, DATAFRAME, check_drop(drop), _layout(layout, _GAME_LAYOUTS) or "to_state")
 
 
-def check_destination(path: str | PathLike[str]) -> None:
-    """Refuse a name that promises another format, or a folder that is not there."""
+def save_policy(policy: Any, path: str | PathLike[str], *, layout: str | None = None) -> None:
+    """`policy` is a `Policy` or a `HistoryPolicy`."""
+    if (suffix := check_destination(path)) not in _TABLES:
+        _layout(layout, ())
+        write_policy(policy, path)
+        return
+    if not isinstance(policy, Policy):
+        raise InvalidInput("a table cannot hold a policy that depends on the history; save it as .zip")
+    from markovgames.formats.policy_table import policy_frame
+    from markovgames.formats.table_kinds import BY_SUFFIX
+
+    frame = policy_frame(policy, BY_SUFFIX[suffix], _layout(layout, ("joint", "marginal")))
+    with replacing(path) as file:
+        BY_SUFFIX[suffix].write(frame, file)
+
+
+def check_destination(path: str | PathLike[str], kind: str = "policy") -> str:
+    """The suffix, unless it promises a format that we cannot write or the folder is not there."""
     path = Path(path).expanduser()
-    if path.suffix.lower() in _FOREIGN_SUFFIXES:
-        raise InvalidInput(
-            f"{path}: games and policies save as zip files, not {path.suffix}; use a name like {path.stem}.zip"
-        )
+    suffix, known = path.suffix.lower(), [".zip", *_TABLES, *([".nfg"] if kind == "game" else [])]
+    if suffix not in known and suffix in (*_UNREADABLE, ".txt", ".nfg"):
+        raise InvalidInput(f"{path}: a {kind} cannot be saved as {path.suffix}; use one of {', '.join(known)}")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
+    if suffix == ".xlsx":
+        require_extra("openpyxl", "excel")
+    return suffix
+
+
+def _layout(layout: str | None, choices: Collection[str]) -> str | None:
+    if layout is not None:
+        if not choices:
+            raise InvalidInput(f"layout {layout!r} is for tables and .nfg files, not for .zip")
+        require_choice("this format's layout", layout, choices)
+    return layout
+
+
+@contextmanager
+def _opened(source: Any) -> Iterator[Any]:
+    """A path's file, opened once so that pipes work; anything else as it is."""
+    if isinstance(source, str | PathLike):
+        with Path(source).expanduser().open("rb") as file:
+            yield file
+    else:
+        yield source
+
+
+@contextmanager
+def _blamed_on(source: Any, error: type[InvalidInput]) -> Iterator[None]:
+    try:
+        yield
+    except TooLarge:
+        raise
+    except InvalidInput as cause:
+        prefix = f"{source.name}: " if isinstance(source, BufferedReader) else ""
+        raise error(*(prefix + fault for fault in cause.faults)) from None
+
+
+def _suffix(file: BufferedReader) -> str:
+    return Path(file.name).suffix.lower()
+
+
+def _is_saved(source: Any) -> bool:
+    if not isinstance(source, BufferedReader) or _suffix(source) in (".xlsx", *_UNREADABLE):
+        return False
+    return _suffix(source) == ".zip" or source.peek(4).startswith(b"PK\x03\x04")
+
+
+def _is_nfg(source: Any) -> bool:
+    return isinstance(source, BufferedReader) and (
+        _suffix(source) in (".nfg", ".efg") or source.peek(6).startswith(b"NFG 1 ")
+    )
+
+
+def _read_table(source: Any, header: Header) -> Table:
+    from markovgames.formats.dataframes import read_frame
+    from markovgames.formats.table_kinds import BY_SUFFIX, CSV
+
+    if not isinstance(source, BufferedReader):
+        return read_frame(source, header)
+    if _suffix(source) in _UNREADABLE:
+        raise InvalidInput(f"{_suffix(source)} files cannot be read; save the table as one of {', '.join(_TABLES)}")
+    return BY_SUFFIX.get(_suffix(source), CSV).read(source, header)

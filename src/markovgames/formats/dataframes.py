@@ -1,0 +1,67 @@
+"""DataFrames, and the Stata files that pandas reads and writes."""
+
+import os
+import re
+import struct
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+import pandas as pd
+
+from markovgames.errors import InvalidInput
+from markovgames.formats.cell_labels import cleaned
+from markovgames.formats.header import Header
+from markovgames.formats.table import Table
+from markovgames.model.labels import label_text
+from markovgames.runtime.memory import require_memory
+
+_STATA_NAME = re.compile(r"(?:[A-Za-z0-9_]|(?![\x00-\xbf])\w){1,32}")
+_DAMAGE = (ValueError, struct.error, LookupError, TypeError, OverflowError, EOFError, StopIteration, OSError)
+
+
+def read_frame(frame: pd.DataFrame, header: Header) -> Table:
+    """Messages name a row by its index. A named index counts among the columns."""
+    if not isinstance(frame, pd.DataFrame):
+        raise InvalidInput(f"expected a file's path or a pandas DataFrame, not a {type(frame).__name__}")
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    if not header.accepts(names := cleaned(map(str, frame.columns))):
+        raise header.missing()
+    cells = frame.copy(deep=False)
+    for number, (_, column) in enumerate(frame.items()):
+        if column.dtype == object and pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer"):
+            cells.isetitem(number, column.map(_hashable).to_numpy())
+    return Table.from_cells(names, cells, unit="row")
+
+
+def _hashable(cell: Any) -> Any:
+    """A dictionary of successors becomes the list that a file would hold."""
+    from markovgames.formats.successor_lists import quoted
+
+    if isinstance(cell, Mapping):
+        return ", ".join(f"{quoted(label_text(state))}: {probability}" for state, probability in cell.items())
+    return label_text(tuple(cell)) if isinstance(cell, list | np.ndarray) else cell
+
+
+def read_stata(file: BinaryIO, header: Header) -> Table:
+    """Value labels stand for their codes, and rows count from 1 as in Stata."""
+    require_memory(10 * os.fstat(file.fileno()).st_size, "reading this file", "use arrays, and save them as .zip")
+    try:
+        frame = pd.read_stata(file, convert_dates=False)
+    except _DAMAGE as cause:
+        raise InvalidInput(f"it is truncated or damaged, or is not a Stata file ({cause})") from None
+    for name in frame.select_dtypes(np.float32):  # Stata's default type, in which 0.95 is 0.949999988
+        frame[name] = frame[name].to_numpy().astype(str).astype(float)
+    return read_frame(frame.set_axis(range(1, len(frame) + 1)), header)
+
+
+def is_stata_name(name: str) -> bool:
+    return bool(_STATA_NAME.fullmatch(name))
+
+
+def write_stata(frame: pd.DataFrame, file: BinaryIO) -> None:
+    try:
+        frame.to_stata(file, write_index=False, version=None)
+    except ValueError as cause:
+        raise InvalidInput(f"a Stata file cannot hold this table ({cause})") from None

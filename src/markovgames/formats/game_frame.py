@@ -1,0 +1,108 @@
+"""Writing the game table: a DataFrame whose cells are ready for a file."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from markovgames.formats.cell_labels import cleaned, respelt, texts_of, unwritable
+from markovgames.formats.omissions import refuse_losses
+from markovgames.formats.table_kinds import TableKind
+from markovgames.model.faults import ROUNDING
+from markovgames.model.game import Game
+from markovgames.model.labels import Labels, label_array, label_text
+from markovgames.model.runs import ranges
+from markovgames.model.spaces import Spaces
+from markovgames.runtime.memory import require_memory
+
+
+def game_frame(game: Game, kind: TableKind, drop: set[str], layout: str) -> pd.DataFrame:
+    """The `delta` row, and then the game's rows in order."""
+    spaces, unfit = _writable_spaces(game.spaces, kind, layout)
+    refuse_losses(game, kind.name, drop, labels=None if unfit is None else f"the label {unfit!r}")
+    rows, transitions = game.num_rows, game.transitions
+    require_memory(
+        rows * (40 * game.num_players + 100 + (24 * game.num_states if layout == "phi" else 0)) + 200 * transitions.nnz,
+        f"a table of {rows:,} rows",
+        "save the game as .zip",
+    )
+    states, players = texts_of(spaces.states), texts_of(spaces.players)
+    spelt = respelt(spaces, kind.spell, players)
+    sizes = np.diff(spaces.row_starts)
+    state_of = np.repeat(np.arange(spaces.num_states), sizes)
+    actions = spaces.split_joints(state_of, ranges(np.zeros_like(sizes), sizes))
+
+    columns: dict[str, Any] = {"state": _under("delta", label_array(spelt.states)[state_of])}
+    for player, name in enumerate(players):
+        columns[f"a_{name}"] = _under("", spelt.action_labels.take(state_of, player, actions[:, player]))
+    for player, name in enumerate(players):
+        columns[f"u_{name}"] = _under(game.discount[player], game.rewards[:, player])
+    if layout == "phi":
+        phis = zip(states, transitions.T.toarray(), strict=True)
+        columns |= {f"phi_{state}": _under(np.nan, phi) for state, phi in phis}
+    else:
+        columns["to_state"] = _under("", _successor_cells(transitions, states, spelt.states))
+    return pd.DataFrame(columns | _optional_columns(game), copy=False)
+
+
+def _under(first: Any, rest: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.array([first], rest.dtype), rest])
+
+
+def _writable_spaces(spaces: Spaces, kind: TableKind, layout: str) -> tuple[Spaces, str | None]:
+    """The spaces with numbers for each sort of label that would not read back unchanged, and one such label."""
+
+    def unfit(labels: Labels, fits: Callable[[str], bool]) -> str | None:
+        texts = list(map(label_text, labels))
+        changed = (text for text, read in zip(texts, cleaned(texts), strict=True) if text != read or not fits(text))
+        return next(changed, unwritable(texts))
+
+    def is_state(text: str) -> bool:
+        return text not in ("", "delta") and (layout != "phi" or kind.is_column_name(f"phi_{text}"))
+
+    state = unfit(spaces.states, is_state)
+    player = unfit(spaces.players, lambda text: kind.is_column_name(f"a_{text}"))
+    # An empty cell stands for a player's single action.
+    in_menus = (unfit(menu, bool) for menu in spaces.action_labels.menus if tuple(menu) != ("",))
+    action = next((text for text in in_menus if text is not None), None)
+    writable = Spaces(
+        spaces.actions,
+        states=spaces.states if state is None else None,
+        players=spaces.players if player is None else None,
+        action_labels=spaces.action_labels if action is None else None,
+    )
+    return writable, next((text for text in (state, player, action) if text is not None), None)
+
+
+def _successor_cells(transitions: sparse.csr_array, states: list[str], alone: Labels) -> np.ndarray:
+    """A certain successor is spelt as in `alone`, and several make a list."""
+    from markovgames.formats.successor_lists import quoted
+
+    starts, successors, probabilities = transitions.indptr, transitions.indices, transitions.data
+    certain = np.diff(starts) == 1
+    certain[certain] = probabilities[starts[:-1][certain]] == 1
+    cells = np.empty(len(certain), object)
+    cells[certain] = label_array(alone)[successors[starts[:-1][certain]]]
+    listed = transitions[np.flatnonzero(~certain)]
+    labels = label_array(map(quoted, states))[listed.indices]
+    entries = list(map("{}: {!r}".format, labels, listed.data.tolist()))
+    cells[~certain] = [", ".join(entries[first:stop]) for first, stop in pairwise(listed.indptr.tolist())]
+    return cells
+
+
+def _optional_columns(game: Game) -> dict[str, Any]:
+    """Those that the game needs. Programs that do not know them ignore them."""
+    columns: dict[str, Any] = {}
+    sums = game.transitions @ np.ones(game.num_states)
+    if (short := (sums > 0) & (sums < 1 - ROUNDING)).any():
+        columns["end_probability"] = _under(np.nan, np.where(short, 1 - sums, np.nan))
+    if np.ptp(game.initial) > 0:
+        initial = np.full(game.num_rows, np.nan)
+        initial[game.spaces.row_starts[:-1]] = np.where(game.initial > 0, game.initial, np.nan)
+        columns["initial_probability"] = _under(np.nan, initial)
+    if game.horizon is not None:
+        columns["horizon"] = pd.Series([game.horizon], dtype="Int64").reindex(range(game.num_rows + 1))
+    return columns
