@@ -183,6 +183,8 @@ def certify(
     """
     require_choice("concept", concept, CONCEPTS)
     require_game(game)
+    if hasattr(policy, "bound") and hasattr(policy, "spaces"):
+        raise InvalidPolicy("a history-dependent policy has no exact certificate; policy.bound(game) bounds its gap")
     if not isinstance(policy, Policy):
         raise InvalidPolicy(
             f"expected a Markov Policy, such as solution.policy or Policy.product(...), not {type(policy).__name__}"

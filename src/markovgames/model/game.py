@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +23,9 @@ from markovgames.model.outcomes import layer_from_outcomes
 from markovgames.model.printing import Summarized
 from markovgames.model.scales import Scales, measure
 from markovgames.model.spaces import Spaces
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -194,11 +197,21 @@ class Game(Summarized):
         """The same game with another `discount`, `horizon`, `initial` or `estimated`. It shares this one's arrays."""
         return replace(self, **changes)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the game to a file that `markovgames.load` reads."""
+    def save(self, path: str | PathLike[str], *, drop: Iterable[str] = (), layout: str | None = None) -> None:
+        """Write a file that `markovgames.load` reads. The suffix chooses the format, and .zip holds everything.
+
+        `drop` names what a table or .nfg file may leave out. `layout` is "to_state" or "phi" for a table, and
+        "payoff" or "outcome" for .nfg.
+        """
         from markovgames.formats.files import save_game
 
-        save_game(self, path)
+        save_game(self, path, drop=drop, layout=layout)
+
+    def to_frame(self, *, drop: Iterable[str] = (), layout: str | None = None) -> pd.DataFrame:
+        """The game table, which `markovgames.load` reads. The options are those of `save`."""
+        from markovgames.formats.files import game_to_frame
+
+        return game_to_frame(self, drop=drop, layout=layout)
 
     @cached_property
     def spaces(self) -> Spaces:

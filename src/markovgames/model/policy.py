@@ -199,11 +199,11 @@ class Policy:
 
         return marginal_frame(self.play)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the policy to a file that `markovgames.load_policy` reads."""
+    def save(self, path: str | PathLike[str], *, layout: str | None = None) -> None:
+        """Write a file that `markovgames.load_policy` reads. A table's `layout` is "joint" or "marginal"."""
         from markovgames.formats.files import save_policy
 
-        save_policy(self, path)
+        save_policy(self, path, layout=layout)
 
     def describe(self) -> str:
         timing = "stationary" if self.is_stationary else f"nonstationary ({self.num_steps:,} steps)"

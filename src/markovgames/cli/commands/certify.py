@@ -8,11 +8,14 @@ import typer
 import markovgames as mg
 from markovgames.cli import options
 from markovgames.cli.terminal import note, with_progress
+from markovgames.errors import InvalidInput
 
 
 def certify(
     game_file: options.GameFile,
-    policy_file: Annotated[Path, typer.Argument(metavar="POLICY", help="A saved policy.", show_default=False)],
+    policy_file: Annotated[
+        Path, typer.Argument(metavar="POLICY", help="A policy table or a saved policy.", show_default=False)
+    ],
     concept: options.Concept = "cce",
     discount: options.Discount = None,
     horizon: options.Horizon = None,
@@ -34,6 +37,8 @@ def certify(
     def work() -> tuple[str, str]:
         game = options.open_game(game_file, discount, horizon, terminating, start)
         policy = mg.load_policy(policy_file, game)
+        if not isinstance(policy, mg.Policy):
+            return _bound(game, policy, concept.lower(), step, as_json)
         if policy.num_steps not in (1, game.horizon) and (game.horizon or policy.valid_for is None):
             note(
                 f"note: the policy has {policy.num_steps} steps, and the game's horizon is "
@@ -49,3 +54,13 @@ def certify(
         with replacing(out) as file:
             file.write(document.encode())
         note(f"saved the certificate to {out}")
+
+
+def _bound(game: "mg.Game", policy: "mg.HistoryPolicy", concept: str, step: int, as_json: bool) -> tuple[str, str]:
+    from markovgames.cli import documents, runs
+
+    if (concept, step) != ("cce", 0):
+        raise InvalidInput("a history-dependent policy has only a bound on its CCE gap, from step 0")
+    bound = policy.bound(game)
+    document = documents.dumps(runs.bound_document(policy, bound))
+    return document, document if as_json else runs.bound_summary(game, policy, bound)
