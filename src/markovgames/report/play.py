@@ -4,7 +4,7 @@ import numpy as np
 
 from markovgames.certificate.deviation import Deviation
 from markovgames.model.policy import Policy
-from markovgames.report.words import MOST_LISTED, listed, name
+from markovgames.report.words import MOST_LISTED, MOST_PLAYERS, listed, name, player_name
 
 _LEAST_SHOWN = 5e-7
 
@@ -16,7 +16,11 @@ def play_lines(policy: Policy, state: int, step: int = 0, spec: str = ".6f") -> 
     if not movers:
         return ["nobody has a choice"]
     if not policy.is_correlated:
-        return [f"{name(spaces.players[player])}: {strategy(policy, state, player, step, spec)}" for player in movers]
+        lines = [
+            f"{player_name(spaces, player)}: {strategy(policy, state, player, step, spec)}"
+            for player in movers[:MOST_PLAYERS]
+        ]
+        return listed(lines, len(movers))
     joint = policy.joint(state, step).ravel()
     shown, played = likeliest(joint)
     texts = joint_names(policy, state, shown)

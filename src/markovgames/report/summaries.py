@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,16 +13,21 @@ from markovgames.report.play import play_lines
 from markovgames.report.verdicts import verdict
 from markovgames.report.words import (
     MOST_LISTED,
+    MOST_PLAYERS,
     columns,
     counted,
     each_player,
     game_line,
     listed,
     name,
+    size_line,
     without_rounding,
 )
 from markovgames.runtime.memory import format_bytes
 from markovgames.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from markovgames.learning.run import Run
 
 Facts = list[tuple[str, str]]
 
@@ -68,22 +73,22 @@ def summarize_game(game: Game) -> Summary:
         ("States", ", ".join(listed([name(state) for state in game.states[:MOST_LISTED]], game.num_states))),
     ]
     table = [["player", "actions", "rewards", "default eps"]]
-    for player, counts in enumerate(game.actions.T):
+    for player, counts in enumerate(game.actions.T[:MOST_PLAYERS]):
         rewards = np.array([bound(layer.rewards[:, player]) for layer in game.layers for bound in (np.min, np.max)])
         eps = game.scales.default_eps[player]
         table.append([name(game.players[player]), _span(counts), _span(rewards), f"{eps:.3g}"])
-    return Summary(facts, table)
+    return Summary(facts + _players_note(game, "the first"), table)
 
 
 def summarize_solution(solution: Solution, show: int = 10) -> Summary:
     """With the first `show` states."""
     certificate, policy, game = solution.certificate, solution.policy, solution.game
     play = "play" if policy.is_stationary else "play at step 0"
-    table = [["state", *(f"value of {name(player)}" for player in game.players), play]]
+    table = [["state", *(f"value of {name(player)}" for player in game.players[:MOST_PLAYERS]), play]]
     for state in range(min(show, game.num_states)):
-        values = _numbers(game, certificate.values[state], ".7g")
+        values = _numbers(game, certificate.values[state], ".7g")[:MOST_PLAYERS]
         table.append([name(game.states[state]), *values, "\n".join(play_lines(policy, state))])
-    facts = solution_facts(solution)
+    facts = solution_facts(solution) + _players_note(game, "the first")
     if policy.valid_for is not None:
         steps = counted(policy.valid_for, "step")
         facts.append(("Note", f"an equilibrium from the first {steps} only; see valid_for (--valid-for)"))
@@ -93,11 +98,19 @@ def summarize_solution(solution: Solution, show: int = 10) -> Summary:
 def summarize_certificate(certificate: Certificate, show: int = 10) -> Summary:
     """With all the states, or the `show` that have the largest gaps."""
     game, hidden = certificate.game, max(0, certificate.game.num_states - show)
-    table = [["state", *(f"{kind} of {name(player)}" for kind in ("value", "gap") for player in game.players)]]
+    players = sorted(largest(certificate.gaps.max(axis=0), MOST_PLAYERS).tolist())
+    names = [name(game.players[player]) for player in players]
+    table = [["state", *(f"{kind} of {player}" for kind in ("value", "gap") for player in names)]]
     for state in largest(certificate.gaps.max(axis=1), show) if hidden else range(game.num_states):
-        values, gaps = _numbers(game, certificate.values[state], ".7g"), _numbers(game, certificate.gaps[state], ".4g")
-        table.append([name(game.states[state]), *values, *gaps])
-    return Summary([*certificate_facts(certificate), ("Verdict", verdict(certificate).line)], table, hidden)
+        parts = _numbers(game, certificate.values[state], ".7g"), _numbers(game, certificate.gaps[state], ".4g")
+        table.append([name(game.states[state]), *(part[player] for part in parts for player in players)])
+    facts = [*certificate_facts(certificate), ("Verdict", verdict(certificate).line)]
+    return Summary(facts + _players_note(game, "by their gaps, the top"), table, hidden)
+
+
+def _players_note(game: Game, choice: str) -> Facts:
+    note = f"the table shows {choice} {MOST_PLAYERS} of {game.num_players:,} players"
+    return [("Note", note)] if game.num_players > MOST_PLAYERS else []
 
 
 def game_kind(game: Game) -> str:
@@ -127,6 +140,29 @@ def certificate_facts(certificate: Certificate) -> Facts:
 def solution_facts(solution: Solution) -> Facts:
     method = f"{solution.method}, which proves a gap of at most {solution.bound:.3g}"
     return [*certificate_facts(solution.certificate), ("Method", method)]
+
+
+def run_facts(run: "Run", game: Game | None = None) -> Facts:
+    """`game` is what the run played, if that is known."""
+    spaces = run.policy.spaces
+    cut = "" if game is None or game.horizon else f", cut after {counted(run.horizon, 'step')} each"
+    facts = [
+        ("Game", game_line(game) if game else size_line(spaces)),
+        ("Method", f"{run.method}, seed {run.seed}" + (f" ({run.variant})" if run.variant else "")),
+        ("Played", f"{counted(run.episodes, 'episode')}{cut}; {counted(run.steps, 'step')} in all"),
+        ("Policy", run.policy.describe()),
+    ]
+    if run.gap_kind != "not measured":
+        gap = f"{run.gap:.3g} from the start ({run.gap_kind})"
+        facts += [
+            ("CCE gap" if spaces.num_players > 1 else "Shortfall", gap),
+            ("Value", each_player(spaces, run.value, ".5g")),
+        ]
+    if run.regret is not None:
+        facts.append(("Regret", f"{run.regret:,.5g} over all episodes"))
+    if run.stages is not None:
+        facts.append(("Ended by", "its own test" if run.ended_by == "test" else "the budget, before its test passed"))
+    return facts
 
 
 def largest(numbers: np.ndarray, count: int) -> np.ndarray:

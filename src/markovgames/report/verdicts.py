@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from markovgames.model.faults import as_numbers
 from markovgames.report.play import departure, strategy
 from markovgames.report.words import counted, name, player_name
 from markovgames.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from markovgames.learning.run import Run
 
 _SHORT_NAMES = {"cce": "a CCE", "ce": "a CE", "nash": "a Nash equilibrium"}
 _LONG_NAMES = {"cce": "a coarse correlated equilibrium", "ce": "a correlated equilibrium", "nash": "a Nash equilibrium"}
@@ -115,8 +118,9 @@ class Verdict:
         deviation = certificate.deviation(player)
         timeless = certificate.game.horizon is None and certificate.policy.is_stationary
         place = f"in state {name(certificate.game.states[state])}{'' if timeless else f' at step {step:,}'}"
-        usual = "" if deviation.swaps else f" (the policy: {strategy(certificate.policy, state, player, step, '.3g')})"
-        return f"How: {place} it plays {departure(deviation, state, step)}{usual}, and it plays its best from then on."
+        usual = strategy(certificate.policy, state, player, step, ".3g")
+        contrast = "" if deviation.swaps else f", where the policy plays {usual}"
+        return f"How: {place} it plays {departure(deviation, state, step)}{contrast}; then it goes on at its best."
 
     @property
     def _from_start(self) -> str:
@@ -133,15 +137,32 @@ class Verdict:
         return f"Verdict({self.line})"
 
 
-def verdict(result: Solution | Certificate, eps: Any = None) -> Verdict:
+def verdict(result: "Solution | Certificate | Run", eps: Any = None) -> Verdict:
     """Judge a solution or certificate. `eps` is one number or one for each player; by default the solution's."""
     certificate = certificate_of(result)
     if eps is None:
-        eps = result.eps if isinstance(result, Solution) else certificate.game.scales.default_eps * certificate._unit()
+        eps = result.eps if isinstance(result, Solution) else certificate.game.scales.default_eps * certificate.unit
     given, players = as_numbers(eps, "eps", InvalidInput), certificate.game.num_players
     if given.shape not in ((), (1,), (players,)) or not (given > 0).all():
         raise InvalidInput(f"eps must be one positive number or {players}, one for each player, not {eps!r}")
-    return Verdict(certificate, np.maximum(given, certificate.game.scales.rounding * certificate._unit()))
+    return Verdict(certificate, np.maximum(given, certificate.game.scales.rounding * certificate.unit))
+
+
+def uncertified_verdict(run: "Run") -> tuple[str, str]:
+    """A headline and a sentence for a run whose gap is not exact."""
+    if run.gap_kind == "upper bound":
+        return (
+            f"No player gains more than {run.gap:.3g} by deviating from the start.",
+            "This is an upper bound on the gap. The policy depends on the history of play, so it has no exact "
+            "certificate, and the true gap may be much smaller.",
+        )
+    if run.gap_kind == "estimate":
+        low, high = run.gap_interval
+        return (
+            f"The most that a player gains by deviating from the start is about {run.gap:.3g}.",
+            f"This is an estimate from sampled play, between {low:.3g} and {high:.3g} with 95% confidence.",
+        )
+    return "It is not known whether this policy is an equilibrium.", "Its gap was not measured."
 
 
 def certificate_of(result: Any) -> Certificate:

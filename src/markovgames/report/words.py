@@ -12,6 +12,7 @@ from markovgames.model.spaces import Spaces
 from markovgames.report.escapes import printable
 
 MOST_LISTED = 6
+MOST_PLAYERS = 8
 
 
 def name(label: Hashable) -> str:
@@ -40,13 +41,18 @@ def columns(rows: Sequence[Sequence[str]]) -> str:
 
 def each_player(game: HasSpaces | Spaces, numbers: Iterable[float], spec: str = ".7g") -> str:
     pairs = zip(spaces_of(game).players, numbers, strict=True)
-    return ", ".join(f"{name(player)} {number + 0:{spec}}" for player, number in pairs)
+    texts = [f"{name(player)} {number + 0:{spec}}" for player, number in pairs]
+    return ", ".join(listed(texts[:MOST_PLAYERS], len(texts)))
+
+
+def size_line(spaces: Spaces) -> str:
+    return f"{counted(spaces.num_states, 'state')}, {counted(spaces.num_players, 'player')}"
 
 
 def game_line(game: Game) -> str:
     discount = f"{game.discount[0]:g}" if np.ptp(game.discount) == 0 else f"({each_player(game, game.discount)})"
     horizon = f"horizon {game.horizon:,}" if game.horizon else "no horizon"
-    return f"{counted(game.num_states, 'state')}, {counted(game.num_players, 'player')}, discount {discount}, {horizon}"
+    return f"{size_line(game.spaces)}, discount {discount}, {horizon}"
 
 
 def without_rounding(game: Game, numbers: np.ndarray) -> np.ndarray:

@@ -1,0 +1,85 @@
+"""Which plots the page shows, and turning them into pictures."""
+
+import warnings
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from functools import partial
+from io import BytesIO
+from typing import TYPE_CHECKING, NamedTuple
+
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from markovgames.model.policy import Policy
+from markovgames.report.plots.axes import height_of
+from markovgames.report.plots.graph import plot_graph
+from markovgames.report.plots.network import MOST_NODES
+from markovgames.report.plots.policy import plot_joint, plot_policy
+from markovgames.report.plots.states import plot_gaps, plot_occupancy, plot_values
+from markovgames.report.plots.subjects import likeliest_start
+from markovgames.report.state_table import leading_players
+from markovgames.report.verdicts import Verdict
+
+if TYPE_CHECKING:
+    from markovgames.learning.run import Run
+
+_WIDTH = 6.0
+_MOST_POLICIES = 4
+# Text stays text, so that the browser finds a font for any script. The salt makes the picture the same every time.
+_STYLE = ["default", {"svg.fonttype": "none", "svg.hashsalt": "markovgames"}]
+
+Plot = Callable[..., Axes]
+
+
+class Picture(NamedTuple):
+    source: str  # a data URL
+    description: str
+
+
+def draw(plot: Plot, height: float) -> Picture:
+    """Without pyplot, which would open windows and keep the figure alive."""
+    with style.context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        figure, file = Figure((_WIDTH, height), layout="constrained"), BytesIO()
+        ax = plot(ax=figure.add_subplot())
+        figure.savefig(file, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+    return Picture(f"data:image/svg+xml;base64,{b64encode(file.getvalue()).decode()}", ax.get_title("left"))
+
+
+def certificate_pictures(verdict: Verdict) -> Iterator[Picture]:
+    certificate = verdict.certificate
+    game, policy = certificate.game, certificate.policy
+    height = max(2.8, height_of(game.num_states))
+    step, state = verdict.turning_point or (certificate.step, likeliest_start(game))
+    movers = [player for player in leading_players(verdict, _MOST_POLICIES) if game.spaces.most_actions[player] > 1]
+    yield draw(partial(plot_values, certificate), height)
+    yield draw(partial(plot_gaps, certificate), height)
+    for player in movers:
+        yield draw(partial(plot_policy, policy, player), height)
+    if (game.actions[state] > 1).sum() > 1:
+        yield draw(partial(plot_joint, policy, state, step=step), max(height, 3.4))
+    if game.num_states > 1:
+        yield draw(partial(plot_occupancy, certificate), max(height, 3.4))
+    if hasattr(game, "board"):
+        from markovgames.report.plots.board import plot_board
+
+        for player in movers:
+            yield draw(partial(plot_board, certificate, state, player), 5)
+    elif 1 < game.num_states <= MOST_NODES:
+        yield draw(partial(plot_graph, certificate), 3.4 if game.num_states <= 4 else 5)
+
+
+def run_pictures(run: "Run") -> Iterator[Picture]:
+    from markovgames.report.plots.learning import plot_cover, plot_learning, plot_regret
+
+    if len(run.points) > 1 and run.gap_kind != "not measured":
+        yield draw(partial(plot_learning, run), 3.6)
+    if len(run.points) > 1 and run.regret is not None:
+        yield draw(partial(plot_regret, run), 3.6)
+    if run.cover is not None:
+        yield draw(partial(plot_cover, run), 3.6)
+    if run.certificate is None and isinstance(run.policy, Policy):
+        spaces = run.policy.spaces
+        for player in range(min(spaces.num_players, _MOST_POLICIES)):
+            yield draw(partial(plot_policy, run.policy, player), height_of(spaces.num_states))

@@ -1,0 +1,126 @@
+"""A certificate's numbers by state: values, gaps and occupancy."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from markovgames.certificate.certificate import CONCEPTS
+from markovgames.model.game import Game
+from markovgames.report.plots.axes import (
+    GREY,
+    MOST_ROWS,
+    add_legend,
+    axes_or_new,
+    colours,
+    height_of,
+    label_rows,
+    lighten,
+    set_title,
+    short,
+    short_player,
+)
+from markovgames.report.plots.subjects import check_states
+from markovgames.report.summaries import largest
+from markovgames.report.verdicts import certificate_of
+from markovgames.report.words import without_rounding
+from markovgames.solvers.solution import Solution
+
+_MARKERS = "osD^vP"
+_BINS = 40
+
+
+def plot_values(result: Any, *, states: Iterable[int] | None = None, ax: Axes | None = None) -> Axes:
+    """Each player's value in each state. Past 24 states it is a histogram, unless `states` picks some."""
+    source = result if isinstance(result, Solution) else certificate_of(result)
+    players = np.arange(min(source.game.num_players, len(_MARKERS)))
+    return _plot_table(source.game, source.values, players, states, "Values", "value", ax)
+
+
+def plot_gaps(result: Any, *, states: Iterable[int] | None = None, ax: Axes | None = None) -> Axes:
+    """What each player gains by deviating from each state. Past 24 states it is a histogram, as for `plot_values`."""
+    certificate = certificate_of(result)
+    game, title = certificate.game, f"{CONCEPTS[certificate.concept]} gaps ({certificate.gap_kind})"
+    players = np.sort(largest(certificate.gaps.max(axis=0), len(_MARKERS)))
+    ax = _plot_table(game, certificate.gaps, players, states, title, "gain from the best deviation", ax)
+    ax.axvline(0, color=GREY, linewidth=1, zorder=1)
+    # Gaps far below eps are noise, which a tight axis would blow up into a pattern.
+    if abs(certificate.gaps).max() <= (eps := (game.scales.default_eps * certificate.unit).max()):
+        ax.set_xlim(-1.05 * eps, 1.05 * eps)
+    return ax
+
+
+def _plot_table(
+    game: Game,
+    table: np.ndarray,
+    players: np.ndarray,
+    states: Iterable[int] | None,
+    title: str,
+    quantity: str,
+    ax: Axes | None,
+) -> Axes:
+    table, palette = without_rounding(game, table)[:, players], colours(len(players))
+    remarks = [f"{len(players)} of {game.num_players:,} players"] if len(players) < game.num_players else []
+    if states is None and game.num_states > MOST_ROWS:
+        ax = axes_or_new(ax)
+        handles = _draw_histograms(ax, table, palette)
+        remarks.insert(0, f"over {game.num_states:,} states")
+    else:
+        rows = np.arange(game.num_states) if states is None else check_states(game.spaces, states, MOST_ROWS)
+        ax = axes_or_new(ax, height_of(len(rows)))
+        handles = _draw_dots(ax, table[rows], palette)
+        label_rows(ax, [short(game.states[state]) for state in rows])
+    ax.set_xlabel(quantity)
+    ax.locator_params(axis="x", nbins=6)
+    lighten(ax)
+    set_title(ax, title, ", ".join(remarks))
+    if game.num_players > 1:
+        add_legend(ax, handles, [short_player(game.spaces, player) for player in players])
+    return ax
+
+
+def _draw_dots(ax: Axes, table: np.ndarray, palette: np.ndarray) -> list[Artist]:
+    """Players sit a little apart within a row, so that equal numbers do not hide each other."""
+    players = table.shape[1]
+    shifts = (np.arange(players) - (players - 1) / 2) * min(0.22, 0.7 / players)
+    return [
+        ax.plot(column, np.arange(len(table)) + shift, marker, color=colour, markersize=5.5)[0]
+        for column, shift, marker, colour in zip(table.T, shifts, _MARKERS, palette, strict=False)
+    ]
+
+
+def _draw_histograms(ax: Axes, table: np.ndarray, palette: np.ndarray) -> list[Artist]:
+    low, high = table.min(), table.max()
+    margin = 1e-9 * max(abs(low), abs(high)) or 1e-12
+    edges = np.linspace(low - margin, high + margin, _BINS + 1)
+    counts = np.array([np.histogram(column, edges)[0] for column in table.T])
+    ax.set_ylabel("states")
+    if counts.max() > 100 * counts[counts > 0].min():  # the few states that stand out matter most
+        ax.set_yscale("log")
+        ax.set_ylim(0.6, 1.5 * counts.max())
+    return [
+        ax.stairs(row, edges, fill=True, facecolor=(*colour[:3], 0.25), edgecolor=colour, linewidth=1.3)
+        for row, colour in zip(counts, palette, strict=True)
+    ]
+
+
+def plot_occupancy(result: Any, player: int = 0, *, ax: Axes | None = None) -> Axes:
+    """Each state's share of play from the start, discounted as `player` does. Past 24 states, the most visited."""
+    certificate = certificate_of(result)
+    game, visits = certificate.game, certificate.occupancy(player)
+    shares, remark = visits / (visits.sum() or 1), ""
+    rows = np.arange(game.num_states)
+    if game.num_states > MOST_ROWS:
+        rows = largest(shares, np.clip(np.count_nonzero(shares > 1e-12), 1, MOST_ROWS))
+        remark = f"the top {len(rows)} of {game.num_states:,} states, with {100 * shares[rows].sum():.3g}% of play"
+    ax = axes_or_new(ax, height_of(len(rows)))
+    ax.barh(range(len(rows)), shares[rows], color=colours(1))
+    label_rows(ax, [short(game.states[state]) for state in rows])
+    ax.set_xlabel("share of visits" if game.discount[player] == 1 else "share of discounted visits")
+    ax.set_xlim(left=0)
+    ax.locator_params(axis="x", nbins=6)
+    lighten(ax, "x")
+    set_title(ax, "Where play goes", remark)
+    return ax
