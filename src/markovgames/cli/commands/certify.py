@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import markovgames as mg
-from markovgames.cli import options
+from markovgames.cli import options, pages
 from markovgames.cli.terminal import note, with_progress
 from markovgames.errors import InvalidInput
 
@@ -24,6 +24,7 @@ def certify(
     step: Annotated[int, typer.Option(help="Certify from this step on.")] = 0,
     threads: options.Threads = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the certificate as JSON.")] = None,
+    report: pages.ReportFile = None,
     as_json: options.AsJson = False,
     show: options.Show = 10,
 ) -> None:
@@ -33,12 +34,15 @@ def certify(
 
     if out:
         options.refuse_overwriting(out, game_file, policy_file)
+    pages.check(report, game_file, policy_file, out)
 
-    def work() -> tuple[str, str]:
+    def work() -> tuple["mg.Certificate | None", str, str]:
         game = options.open_game(game_file, discount, horizon, terminating, start)
         policy = mg.load_policy(policy_file, game)
         if not isinstance(policy, mg.Policy):
-            return _bound(game, policy, concept.lower(), step, as_json)
+            if report:
+                raise InvalidInput("--report needs a Markov policy, and this one depends on the history")
+            return None, *_bound(game, policy, concept.lower(), step, as_json)
         if policy.num_steps not in (1, game.horizon) and (game.horizon or policy.valid_for is None):
             note(
                 f"note: the policy has {policy.num_steps} steps, and the game's horizon is "
@@ -46,14 +50,15 @@ def certify(
             )
         certificate = mg.certify(game, policy, concept.lower(), step=step, threads=threads)
         document = documents.dumps(documents.certificate(certificate)) if as_json or out else ""
-        return document, document if as_json else summaries.certificate(certificate, show)
+        return certificate, document, document if as_json else summaries.certificate(certificate, show)
 
-    document, text = with_progress(work)
+    certificate, document, text = with_progress(work)
     print(text)
     if out:
         with replacing(out) as file:
             file.write(document.encode())
         note(f"saved the certificate to {out}")
+    pages.save(certificate, report, game_file, policy_file)
 
 
 def _bound(game: "mg.Game", policy: "mg.HistoryPolicy", concept: str, step: int, as_json: bool) -> tuple[str, str]:
