@@ -18,10 +18,10 @@ from markovgames.runtime.memory import require_memory
 from markovgames.runtime.progress import report_progress
 from markovgames.solvers.nash.homotopies import Logit
 from markovgames.solvers.nash.linear import OutOfTime
-from markovgames.solvers.nash.methods import CAUTIONS, most_steps
+from markovgames.solvers.nash.methods import most_steps
 from markovgames.solvers.nash.newton import Evaluated
 from markovgames.solvers.nash.problem import Problem
-from markovgames.solvers.nash.tracker import follow_curve, settle
+from markovgames.solvers.nash.tracker import CAUTIONS, follow_curve, settle
 from markovgames.solvers.solution import make_solution
 
 if TYPE_CHECKING:

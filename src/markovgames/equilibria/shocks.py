@@ -21,10 +21,10 @@ from markovgames.runtime.deadline import Deadline
 from markovgames.runtime.progress import report_progress
 from markovgames.solvers.nash.homotopies import Logit
 from markovgames.solvers.nash.linear import OutOfTime, check_deadline
-from markovgames.solvers.nash.methods import CAUTIONS, most_steps
+from markovgames.solvers.nash.methods import most_steps
 from markovgames.solvers.nash.newton import Chains
 from markovgames.solvers.nash.problem import Problem
-from markovgames.solvers.nash.tracker import follow_curve, settle
+from markovgames.solvers.nash.tracker import CAUTIONS, follow_curve, settle
 from markovgames.solvers.solution import make_solution
 
 _MOST_IMPROVEMENTS = 100

@@ -6,11 +6,11 @@ import numpy as np
 
 from markovgames.solvers.nash.damping import relax
 from markovgames.solvers.nash.driver import Candidate, Driver
+from markovgames.solvers.nash.elimination import Conditions, Eliminator
 from markovgames.solvers.nash.homotopies import Logit, Tracing
 from markovgames.solvers.nash.newton import newton_steps
 from markovgames.solvers.nash.tracker import follow_curve
 
-CAUTIONS = (1, 3, 10)  # with which to try a path again
 # Long strides at first break the ties between like players, around which short ones would circle.
 _RATES = np.geomspace(1e4, 300, 160)
 
@@ -23,6 +23,39 @@ def newton(
         if 1e-12 < point.regrets.max() < 1e-6:  # one more cheap step doubles the digits of the probabilities
             point = min(point, next(steps, point), key=lambda each: each.total_regret)
         yield driver.candidate(name, point.strategy, point.values, point.worths)
+
+
+def support_newton(driver: Driver, strategy: np.ndarray, values: np.ndarray) -> Iterator[Candidate]:
+    """Newton's method in the values alone, for a support that is nearly right, however many states mix."""
+    problem, eliminator = driver.problem, Eliminator(driver.problem)
+    gains, record, idle = 1 / problem.units[problem.players], np.inf, 0
+    while idle < 3:
+        worths = problem.worths(strategy, values)
+        yield (candidate := driver.candidate("newton", strategy, values, worths))
+        driver.counts["newton_steps"] += 1
+        excess, leads = candidate.followed - values.ravel(), worths - candidate.followed[problem.cells]
+        regret, played = (gains * leads).max(), strategy > 0
+        residual = regret + abs(excess * gains[problem.firsts]).max()
+        record, idle = (residual, 0) if residual < record / 2 else (record, idle + 1)
+        # An action's coordinate is its probability if it is played, and otherwise its lead.
+        conditions = Conditions(
+            strategy,
+            played.astype(float),
+            np.where(played, 0.1 * regret + 1e-10, 1.0),
+            gains,
+            np.column_stack([gains * leads, np.zeros(problem.size)]),
+            np.zeros(len(excess)),
+            leads,
+            np.column_stack([excess, np.zeros(len(excess))]),
+            problem.slopes(strategy, values, worths),
+            problem.moves(strategy),
+        )
+        with np.errstate(all="ignore"):
+            step, value_step = eliminator.solve(conditions)
+            strategy = problem.normalise(np.maximum(strategy + step[:, 0], 0))
+        if not np.isfinite(strategy).all():
+            return
+        values = values + value_step[:, 0].reshape(values.shape)
 
 
 def damped_newton(

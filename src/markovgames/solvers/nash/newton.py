@@ -13,7 +13,17 @@ from scipy import sparse
 
 from markovgames.model.runs import starts_of
 from markovgames.solvers.nash.linear import Solver, check_deadline, factorise
-from markovgames.solvers.nash.polymatrix import SOLVED, advance, begin, new_polymatrix
+from markovgames.solvers.nash.polymatrix import (
+    BACKWARD,
+    FORWARD,
+    SOLVED,
+    TRACING,
+    Polymatrix,
+    advance,
+    begin,
+    most_pivots,
+    new_polymatrix,
+)
 from markovgames.solvers.nash.problem import Problem
 
 _MOST_CONTESTED = 2000
@@ -111,17 +121,19 @@ class _LinearGame:
         columns = np.searchsorted(entries, self._twins[members])
         spread = sparse.csr_array((np.ones(len(members)), (members, columns)), (problem.size, size))
         self._fill_slopes(entries, spread, game.slopes)
-        variable, pivots = begin(game), max(1, _WORK_PER_CALL // size**2)
-        left = 20 * size + 100
-        while variable >= 0 and left > 0:
-            check_deadline(problem.deadline)
-            variable = advance(game, variable, min(pivots, left))
-            left -= pivots
-        if variable != SOLVED:
+        if not any(self._follow(game, route) for route in (FORWARD, BACKWARD, TRACING)):
             return None
         strategy = point.strategy.copy()
         strategy[members] = game.answer[columns]
         return strategy
+
+    def _follow(self, game: Polymatrix, route: int) -> bool:
+        size = len(game.prior)
+        variable, left, pivots = begin(game, route), most_pivots(size, route), max(1, _WORK_PER_CALL // size**2)
+        while variable >= 0 and left > 0:
+            check_deadline(self._problem.deadline)
+            variable, left = advance(game, variable, min(pivots, left)), left - pivots
+        return variable == SOLVED
 
     def _fill_slopes(self, entries: np.ndarray, spread: sparse.csr_array, slopes: np.ndarray) -> None:
         """How each entry's lead over its leader changes with each of `entries`, and with the twins that follow it."""

@@ -1,9 +1,13 @@
 """Equilibria of a game whose payoffs are linear in the strategies, by complementary pivoting.
 
-Actions are grouped into cells, each with a distribution x. Payoffs are u(x) = payoffs + slopes·(x − prior).
-Write x = (1 − τ)·prior + y, where y ≥ 0 adds up to τ in each cell, and let w ≥ 0 be each action's shortfall from the
-best payoff in its cell. The points with y·w = 0 form a path from the prior at τ = 0 to an equilibrium at τ = 1
-(van den Elzen and Talman). A small irregular bonus, which fades with τ, keeps ties off the path.
+Actions are grouped into cells, each with a distribution x. Payoffs are u(x) = payoffs + slopes·(x − prior), and w ≥ 0
+is each action's shortfall from the best payoff in its cell. Three routes keep y·w = 0 while τ goes from 0 to 1:
+
+- FORWARD: y is x. Payoffs get a bonus that makes the prior an equilibrium and fades with τ. This finds an equilibrium
+  nearby, stable or not, and is Newton's step if the support does not change. It may run off or go round in a loop.
+- BACKWARD: the same path, left in the other direction.
+- TRACING: x = (1 − τ)·prior + y (van den Elzen and Talman). This always ends. A small irregular bonus, which fades
+  with τ, keeps ties off the path.
 """
 
 from typing import NamedTuple
@@ -13,7 +17,8 @@ import numpy as np
 from markovgames.runtime.compilation import inlined, kernel, subroutine
 from markovgames.runtime.vectors import add_multiple, dot, fill, set_multiple
 
-# What `advance` returns in place of the next variable to enter.
+FORWARD, BACKWARD, TRACING = range(3)
+# What `begin` and `advance` return in place of the next variable to enter.
 SOLVED, FAILED = -1, -2
 _LEAST_PIVOT = 1e-11
 _ROUNDING = 1e-13
@@ -122,8 +127,8 @@ def _read_answer(game: Polymatrix, column: int, amount: float) -> bool:
 
 
 @inlined
-def _solve_on_support(game: Polymatrix) -> bool:
-    """Make the prior's actions pay the same. Returns whether that is an equilibrium."""
+def _enter_support(game: Polymatrix) -> bool:
+    """Make the prior's actions basic, as far as their payoffs can be made equal. Returns whether y·w = 0 then holds."""
     size, table = game.firsts[-1], game.table
     for column in range(size):
         if game.nonbasic[column] < size and game.prior[column] > 0:
@@ -133,29 +138,47 @@ def _solve_on_support(game: Polymatrix) -> bool:
                     leaving, largest = row, abs(table[row, column])
             if leaving >= 0:
                 _pivot(game, leaving, column)
-    for row in range(size):
-        amount = table[row, size] + table[row, size + 1]
-        if amount < -_ROUNDING or (game.basic[row] >= size and game.prior[row] > 0 and amount > _ROUNDING):
-            return False
-    return True
+    complementary = True
+    for action in range(size):
+        complementary &= (game.basic[action] < size) == (game.nonbasic[action] >= size)
+    return complementary
 
 
 @kernel
-def begin(game: Polymatrix) -> int:
-    """Try the prior's own support, and failing that set out on the path. Returns SOLVED or the variable to enter."""
-    size = game.firsts[-1]
-    for tracing in range(2):
-        _set_table(game, tracing > 0)
-        if not tracing and _solve_on_support(game) and _read_answer(game, size, 1.0):
-            return SOLVED
-    return 2 * size
+def most_pivots(size: int, route: int) -> int:
+    return 20 * size + 100 if route == TRACING else size + 10
+
+
+@kernel
+def begin(game: Polymatrix, route: int) -> int:
+    """Set out on a route. Returns FAILED or the variable to enter."""
+    size, table = game.firsts[-1], game.table
+    _set_table(game, route == TRACING)
+    if route == TRACING:
+        return 2 * size
+    if not _enter_support(game):
+        return FAILED
+    leaving, limit = -1, np.inf
+    for row in range(size):
+        end = table[row, size] + table[row, size + 1]
+        start = game.prior[game.basic[row]] if game.basic[row] < size else abs(end) + game.bonus[row]
+        table[row, size], table[row, size + 1] = end - start, start
+        if end - start > _LEAST_PIVOT and start < (end - start) * limit:
+            leaving, limit = row, start / (end - start)
+    if route == FORWARD:
+        return 2 * size
+    if leaving < 0:
+        return FAILED
+    variable = (game.basic[leaving] + size) % (2 * size)
+    _pivot(game, leaving, size)
+    return variable
 
 
 @kernel
 def advance(game: Polymatrix, variable: int, pivots: int) -> int:
     """Follow the path, on which `variable` enters next. Returns SOLVED, FAILED or the variable to enter after."""
     size, table = game.firsts[-1], game.table
-    for _ in range(pivots):
+    for _ in range(pivots if variable >= 0 else 0):
         column = 0
         while game.nonbasic[column] != variable:
             column += 1
@@ -166,7 +189,7 @@ def advance(game: Polymatrix, variable: int, pivots: int) -> int:
                 finish = 0.0 if amount > 1 - _ROUNDING else (1 - amount) / rate if rate > 0 else np.inf
             elif rate < -_LEAST_PIVOT and amount < -rate * limit:
                 leaving, limit = row, max(amount, 0.0) / -rate
-        if finish <= limit * (1 + _ROUNDING):
+        if finish < np.inf and finish <= limit * (1 + _ROUNDING):
             return SOLVED if _read_answer(game, column, finish) else FAILED
         if leaving < 0:
             return FAILED

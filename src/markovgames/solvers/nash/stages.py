@@ -12,7 +12,7 @@ from markovgames.runtime.compilation import inlined, kernel, subroutine
 from markovgames.runtime.vectors import fill, set_multiple
 from markovgames.solvers.backups import form_stage
 from markovgames.solvers.nash.expectations import Arena, stage_slopes, stage_worths
-from markovgames.solvers.nash.polymatrix import SOLVED, Polymatrix, advance, begin, new_polymatrix
+from markovgames.solvers.nash.polymatrix import SOLVED, TRACING, Polymatrix, advance, begin, most_pivots, new_polymatrix
 from markovgames.stage.matrix_game import Stage, count_joints, is_pure_equilibrium, measure_scales
 
 _NEWTON_STEPS = 10
@@ -95,8 +95,10 @@ def _improve_guess(stage: Stage, solver: StageSolver) -> bool:
             for action in range(game.firsts[player], game.firsts[player + 1]):
                 game.payoffs[action] = (game.payoffs[action] - solver.values[player]) * stage.scales[player]
                 set_multiple(game.slopes[action], stage.scales[player], game.slopes[action], size)
-        outcome = begin(game)
-        if outcome != SOLVED and advance(game, outcome, min(20 * size**2, _MOST_WORK // size**2)) != SOLVED:
+        for route in range(TRACING + 1):
+            if advance(game, begin(game, route), min(most_pivots(size, route), _MOST_WORK // size**2)) == SOLVED:
+                break
+        else:
             return False
         set_multiple(game.prior, 1.0, game.answer, size)
     return False

@@ -6,12 +6,15 @@ import numpy as np
 
 from markovgames.solvers.nash.driver import Candidate, Driver
 from markovgames.solvers.nash.problem import Problem
-from markovgames.solvers.nash.sweeps import iterate_stages
+from markovgames.solvers.nash.sweeps import StageIteration
+from markovgames.solvers.nash.tracker import CAUTIONS
 from markovgames.solvers.solution import Request, Solution
 
 Plan = Iterator[Iterator[Candidate]]
 
 _ROUNDS = 30
+_PATIENCE = 8
+_DAMPINGS = (0.5, 0.25, 0.125)
 # With more cells than this, a path costs as much as many fresh starts of Newton's method.
 _CELLS_FOR_PATHS = 2000
 
@@ -30,40 +33,59 @@ def suits_paths(problem: Problem) -> bool:
 
 def full_plan(driver: Driver, start: np.ndarray | None = None) -> Plan:
     """All the methods, first from the strategy `start` if there is one."""
-    problem = driver.problem
-    if start is None and problem.twins is None:
-        yield iterate_stages(driver)
+    problem, small = driver.problem, suits_paths(driver.problem)
+    # Stage games are solved one by one, which would break symmetry and forget the start.
+    iteration = StageIteration(driver) if start is None and problem.twins is None else None
+    if iteration:
+        yield iteration.run(1.0, _PATIENCE)
     # Most games are solved by now, and never load the rest.
-    from markovgames.solvers.nash.methods import damped_newton, logit, newton, tracing
+    from markovgames.solvers.nash.methods import damped_newton, logit, newton, support_newton, tracing
 
     def best_values() -> np.ndarray:
         return driver.best.values if driver.best else problem.zero_values()
 
-    small = suits_paths(problem)
+    def iterate(share: float) -> Plan:
+        if iteration:
+            yield iteration.run(share, _PATIENCE / share)
+            yield support_newton(driver, iteration.strategy.copy(), iteration.values)
+            if small:
+                yield newton(driver, iteration.strategy.copy(), iteration.values, patience=2)
+
     if start is not None:
         yield newton(driver, start, problem.zero_values())
         yield tracing(driver, start) if small else damped_newton(driver, start, best_values())
-    elif driver.best and small:
-        yield newton(driver, driver.best.strategy, driver.best.values)
+    elif iteration and iteration.is_calm:
+        yield support_newton(driver, iteration.strategy.copy(), iteration.values)
     for round_ in range(_ROUNDS):
-        yield damped_newton(driver, problem.random_strategy(driver.rng), best_values(), 4.0 ** (round_ % 4))
-        if small or round_ >= _ROUNDS // 3:
-            yield tracing(driver, problem.random_strategy(driver.rng), 1 + round_ % 3)
-        if small and round_ == 1:
+        damping = _DAMPINGS[round_ % len(_DAMPINGS)]
+        if small:
+            yield from iterate(damping)
+        yield damped_newton(driver, problem.random_strategy(driver.rng), best_values(), _caution(round_))
+        if not small:
+            yield from iterate(damping)
+        if round_ >= (1 if small else _ROUNDS // 3):
+            yield tracing(driver, problem.random_strategy(driver.rng), CAUTIONS[round_ // 4 % 2])
+        if small and round_ == 3:
             yield logit(driver)
 
 
 def _plan_of(driver: Driver, method: str) -> Plan:
-    from markovgames.solvers.nash.methods import CAUTIONS, damped_newton, logit, tracing
+    from markovgames.solvers.nash.methods import damped_newton, logit, tracing
 
     problem = driver.problem
     if method == "iteration":
-        yield iterate_stages(driver, patience=int(8 + 4 * problem.game.scales.duration.max()))
+        iteration, patience = StageIteration(driver), _PATIENCE + 2 * problem.game.scales.duration.max()
+        yield from (iteration.run(share, patience / share) for share in (1.0, *_DAMPINGS))
     elif method == "logit":
         yield from (logit(driver, caution) for caution in CAUTIONS)
     elif method == "tracing":
         yield tracing(driver, problem.uniform())
-        yield from (tracing(driver, problem.random_strategy(driver.rng), 1 + round_ % 3) for round_ in range(_ROUNDS))
+        for round_ in range(_ROUNDS):
+            yield tracing(driver, problem.random_strategy(driver.rng), CAUTIONS[round_ % len(CAUTIONS)])
     else:
         for round_ in range(_ROUNDS):
-            yield damped_newton(driver, problem.random_strategy(driver.rng), problem.zero_values(), 4.0 ** (round_ % 4))
+            yield damped_newton(driver, problem.random_strategy(driver.rng), problem.zero_values(), _caution(round_))
+
+
+def _caution(round_: int) -> float:
+    return 4.0 ** (round_ % 4)

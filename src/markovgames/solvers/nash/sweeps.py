@@ -1,7 +1,6 @@
 """Backups in which every state plays a Nash equilibrium of its stage game."""
 
 from collections.abc import Iterator
-from itertools import count
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +14,7 @@ from markovgames.solvers.nash.stages import new_stage_solver, solve_stages
 _STAGE_SHARE = 0.1  # of eps
 
 _PRIORS = 20
+_FORGETFULNESS = 0.15
 
 
 class StageSweeper:
@@ -28,7 +28,8 @@ class StageSweeper:
 
     def make_sticky(self) -> None:
         """From now on, stay with each state's equilibrium for as long as it lasts."""
-        self._solver = self._solver._replace(sticky=True)
+        if not self._solver.sticky:
+            self._solver = self._solver._replace(sticky=True)
 
     def sweep(self, arena: Arena, later: np.ndarray, now: np.ndarray) -> np.ndarray:
         """Back `later` up into `now`, which may be the same array. Returns (players,) the worst regrets."""
@@ -66,19 +67,40 @@ class StageSweeper:
         return solution.bounds
 
 
-def iterate_stages(driver: Driver, patience: int = 8) -> Iterator[Candidate]:
-    """Value iteration, for as long as the residual halves within `patience` sweeps. A cycle therefore ends it."""
-    problem, sweeper = driver.problem, StageSweeper(driver)
-    values, record, since = problem.zero_values(), np.inf, 0
-    for sweep in count():
-        now = np.empty_like(values)
-        regrets = sweeper.sweep(problem.arena, values, now)
-        yield Candidate("iteration", sweeper.strategy.copy(), values, now, now + regrets)
-        change = (now - values) / problem.units
-        residual = (abs(change) if problem.layer.can_terminate else change - change.min(axis=0)).max()
-        record, since = (residual, sweep) if residual < record / 2 else (record, since)
-        if sweep - since >= patience:
-            return
-        values = now
-        if sweep == 0:
-            sweeper.make_sticky()
+class StageIteration:
+    """Value iteration on stage equilibria, which can be resumed with more damping."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._sweeper, self.values = driver, StageSweeper(driver), driver.problem.zero_values()
+        self.is_calm = False  # whether the last sweep left every support as it was
+
+    @property
+    def strategy(self) -> np.ndarray:
+        return self._sweeper.strategy
+
+    def run(self, share: float, patience: float) -> Iterator[Candidate]:
+        """Move the values by `share` of each backup, while the residual halves within `patience` sweeps.
+
+        A cycle therefore ends it. With a share below 1, some states whose support changes forget their play, since
+        another of their equilibria may not be so fragile.
+        """
+        problem, record, idle = self._driver.problem, np.inf, 0
+        while idle < patience:
+            before, now = self.strategy > 0, np.empty_like(self.values)
+            regrets = self._sweeper.sweep(problem.arena, self.values, now)
+            self._sweeper.make_sticky()
+            yield Candidate("iteration", self.strategy.copy(), self.values, now, now + regrets)
+            change = now - self.values
+            drift = 0 if problem.layer.can_terminate else change.mean(axis=0)
+            residual = (abs(change - drift) / problem.units).sum()
+            record, idle = (residual, 0) if residual < record / 2 else (record, idle + 1)
+            self.values = self.values + share * change
+            switched = before != (self.strategy > 0)
+            self.is_calm = not switched.any()
+            if share < 1 and idle < patience and not self.is_calm:
+                self._forget(np.logical_or.reduceat(switched, problem.firsts[:: now.shape[1]]))
+
+    def _forget(self, states: np.ndarray) -> None:
+        problem, rng = self._driver.problem, self._driver.rng
+        if (entries := (states & (rng.random(len(states)) < _FORGETFULNESS)).repeat(problem.widths)).any():
+            self.strategy[entries] = problem.random_strategy(rng, 0.3)[entries]

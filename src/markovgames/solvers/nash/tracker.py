@@ -7,6 +7,7 @@ import numpy as np
 # From a point to the two solutions d of H_x·d = −H and H_x·d = −H_τ.
 Linearisation = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
+CAUTIONS = (1, 3, 10)  # with which to try a curve again
 _CORRECTIONS = 5
 _SHORTEST_STEP = 1e-10
 _LARGEST_ERROR = 1e-4
