@@ -1,5 +1,7 @@
 """Arguments that several commands share."""
 
+import re
+import stat
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,8 +13,15 @@ from markovgames.errors import InvalidInput
 if TYPE_CHECKING:
     from markovgames.model.game import Game
 
+_GALLERY_GAME = re.compile(r"[\w-]{2,}(:.*)?", re.DOTALL)  # one letter before a colon is a Windows drive
+
 GameFile = Annotated[
-    str, typer.Argument(metavar="GAME", help="A game table (CSV) or a saved game.", show_default=False)
+    str,
+    typer.Argument(
+        metavar="GAME",
+        help="A table (CSV, TSV, xlsx, Stata), an .nfg file, a saved game, or a gallery game like patrol:size=6.",
+        show_default=False,
+    ),
 ]
 Discount = Annotated[
     str | None,
@@ -20,9 +29,7 @@ Discount = Annotated[
 ]
 Horizon = Annotated[int | None, typer.Option(help="The number of steps. Replaces the file's.")]
 Terminating = Annotated[bool, typer.Option("--terminating", help="Probability missing from a row ends the game.")]
-Start = Annotated[
-    str | None, typer.Option(metavar="STATE", help="Start in this state. A table starts in any, uniformly.")
-]
+Start = Annotated[str | None, typer.Option(metavar="STATE", help="Start in this state, not where the game says.")]
 Concept = Annotated[str, typer.Option(metavar="cce|ce|nash", help="The kind of equilibrium.")]
 Threads = Annotated[int | None, typer.Option(help="By default, all cores.")]
 Seed = Annotated[int, typer.Option(help="For methods that draw random numbers.")]
@@ -44,12 +51,26 @@ def parse_numbers(text: str | None, option: str) -> float | list[float] | None:
     return numbers[0] if len(numbers) == 1 else numbers
 
 
+def _is_file(source: str | Path) -> bool:
+    try:
+        return not stat.S_ISDIR(Path(source).stat().st_mode)
+    except OSError:  # a gallery game's parameters can make an impossible file name
+        return False
+
+
 def open_game(
     source: str, discount: str | None, horizon: int | None, terminating: bool, start: str | None = None
 ) -> "Game":
+    """A file if there is one of that name, and otherwise a game of the gallery."""
     from markovgames.model.labels import label_text
 
-    game = mg.load(source, discount=parse_numbers(discount, "--discount"), horizon=horizon, terminating=terminating)
+    discounts = parse_numbers(discount, "--discount")
+    if _GALLERY_GAME.fullmatch(source) and not _is_file(source):
+        from markovgames.games.by_name import build
+
+        game = build(source, discount=discounts, horizon=horizon)
+    else:
+        game = mg.load(source, discount=discounts, horizon=horizon, terminating=terminating)
     if start is None:
         return game
     initial = [label_text(state) == start for state in game.states]
@@ -59,5 +80,5 @@ def open_game(
 
 
 def refuse_overwriting(out: Path, *inputs: str | Path) -> None:
-    if out.exists() and any(Path(source).exists() and out.samefile(source) for source in inputs):
-        raise InvalidInput(f"--out {out} would overwrite an input; choose another name")
+    if out.exists() and any(_is_file(source) and out.samefile(source) for source in inputs):
+        raise InvalidInput(f"{out} would overwrite an input; choose another name")

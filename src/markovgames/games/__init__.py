@@ -5,8 +5,10 @@ from collections.abc import Callable
 from markovgames.games.board import Board, BoardGame
 from markovgames.games.calvano import calvano, calvano_prices
 from markovgames.games.chains import forest, river_swim
+from markovgames.games.congestion import congestion, congestion_simulator
 from markovgames.games.fishery import fishery
 from markovgames.games.grids import grid_crossing, grid_meeting
+from markovgames.games.locks import combination_lock
 from markovgames.games.matrix import (
     MATRIX_GAMES,
     battle_of_the_sexes,
@@ -17,6 +19,8 @@ from markovgames.games.matrix import (
     shapley,
     stag_hunt,
 )
+from markovgames.games.nosde import nosde
+from markovgames.games.oligopoly import oligopoly
 from markovgames.games.patrol import patrol
 from markovgames.games.random_games import random_game
 from markovgames.games.repeated import repeated
@@ -27,11 +31,15 @@ GALLERY: dict[str, Callable[..., Game]] = {
     for game in (
         *MATRIX_GAMES.values(),
         repeated,
+        nosde,
         calvano,
+        oligopoly,
         fishery,
+        congestion,
         grid_crossing,
         grid_meeting,
         patrol,
+        combination_lock,
         forest,
         river_swim,
         random_game,
@@ -46,11 +54,16 @@ __all__ = [
     "calvano",
     "calvano_prices",
     "chicken",
+    "combination_lock",
+    "congestion",
+    "congestion_simulator",
     "fishery",
     "forest",
     "grid_crossing",
     "grid_meeting",
     "matching_pennies",
+    "nosde",
+    "oligopoly",
     "patrol",
     "prisoners_dilemma",
     "random_game",
