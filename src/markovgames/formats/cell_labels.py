@@ -78,10 +78,10 @@ def look_up(texts: list[str], numbers: Mapping[str, int]) -> np.ndarray:
 
 
 def match_labels(texts: list[str], numbers: Mapping[str, int], any_case: bool = False) -> np.ndarray:
-    """As `look_up`, but 2.0 also finds 2 and, with `any_case`, NORTH finds north, if only one label fits."""
+    """As `look_up`, but if only one label fits, 2.0 finds 2, any space finds a space and, with `any_case`, A finds a."""
 
     def loosely(text: str) -> str:
-        return (text.casefold() if any_case else text).removesuffix(".0")
+        return (text.casefold() if any_case else text).replace("\xa0", " ").removesuffix(".0")
 
     found = look_up(texts, numbers)
     if len(unknown := np.flatnonzero(found < 0)):

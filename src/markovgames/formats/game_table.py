@@ -21,7 +21,7 @@ from markovgames.model.runs import frozen, ranges, starts_of
 from markovgames.model.spaces import Spaces
 
 GAME_HEADER = Header(
-    lambda names: has_prefix(names, "a_") and ("state" in map(str.lower, names) or has_prefix(names, "u_")),
+    lambda names: has_prefix(names, "a_") and any(has_prefix(names, prefix) for prefix in ("u_", "phi_", "to_state")),
     "a game table has the columns state, a_<player>, u_<player> and to_state",
 )
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
