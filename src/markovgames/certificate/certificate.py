@@ -31,7 +31,7 @@ class Certificate(Summarized):
     concept: str
     step: int
     _evaluation: Evaluation
-    _threads: int
+    threads: int
 
     _summarizer = "summarize_certificate"
 
@@ -129,7 +129,7 @@ class Certificate(Summarized):
             self.policy,
             self.concept == "ce",
             self.step,
-            self._threads,
+            self.threads,
             lambda step: recorded.append(step.astype(compact)),
         )
         return tuple(reversed(recorded))
