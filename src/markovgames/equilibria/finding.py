@@ -136,7 +136,7 @@ def _driver(game: Game, symmetric: bool | Swap, eps: Any, time_limit: float | No
 def _solve_from(driver: Driver, start: np.ndarray | None) -> Solution:
     solution = driver.attempt(full_plan(driver, None if start is None else driver.problem.mirror(start)))
     if solution is None:
-        raise driver.failure("stationary")
+        raise driver.failure("default")
     if start is not None:
         solution.stats["distance"] = float(driver.problem.sums(abs(solution.policy.marginals() - start)).mean() / 2)
     return solution

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LARGEST_RESIDUAL = 1e-6
+_RESOLUTION = 0.05  # fine enough that straight lines between the points draw the path
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,14 +66,16 @@ class LogitPath:
     values: np.ndarray  # (points, states, players)
     end: LogitEquilibrium  # the last point, checked
 
+    @property
+    def game(self) -> Game:
+        return self.end.game
+
     def policy(self, point: int) -> Policy:
-        return Policy.from_marginals(self.end.game, self.probabilities[point])
+        return Policy.from_marginals(self.game, self.probabilities[point])
 
     def to_frame(self) -> pd.DataFrame:
         """Columns point, precision, state, player, action and probability."""
-        frame = (
-            Policy.from_marginals(self.end.game, self.probabilities).marginal_frame().rename(columns={"step": "point"})
-        )
+        frame = Policy.from_marginals(self.game, self.probabilities).marginal_frame().rename(columns={"step": "point"})
         frame.insert(1, "precision", self.precisions[frame["point"]])
         return frame
 
@@ -85,11 +88,15 @@ def logit(game: Game, precision: float, *, time_limit: float | None = None) -> L
 
     A worth is the reward plus the discounted value of going on in the same way, in plain units.
     """
-    return logit_path(game, precision, time_limit=time_limit).end
+    return _trace(game, precision, time_limit, np.inf).end
 
 
 def logit_path(game: Game, precision: float, *, time_limit: float | None = None) -> LogitPath:
     """The branch of logit equilibria from uniform play, at precision 0, until it first reaches `precision`."""
+    return _trace(game, precision, time_limit, _RESOLUTION)
+
+
+def _trace(game: Game, precision: float, time_limit: float | None, resolution: float) -> LogitPath:
     request = nash_request(game, None, time_limit)
     if not 0 <= precision < np.inf:
         raise InvalidInput(
@@ -102,7 +109,7 @@ def logit_path(game: Game, precision: float, *, time_limit: float | None = None)
         for caution in CAUTIONS:
             points = []
             for point in follow_curve(
-                path.linearise, path.start(), precision * unit, most_steps(problem.size), caution
+                path.linearise, path.start(), precision * unit, most_steps(problem.size), caution, resolution
             ):
                 points.append(point)
                 require_memory(2 * len(points) * point.nbytes, "the logit path", "lower the precision")

@@ -71,7 +71,8 @@ def _require_symmetry(game: Game, states: np.ndarray, order: np.ndarray) -> None
     require(
         (spaces.actions[states][:, order] != spaces.actions).any(axis=1),
         lambda state: (
-            f"the actions of {spaces.describe_state(state)} and {spaces.describe_state(states[state])} differ"
+            f"their numbers of actions in {spaces.describe_state(state)} are not swapped in "
+            f"{spaces.describe_state(states[state])}"
         ),
     )
     sizes = np.diff(spaces.row_starts)

@@ -101,7 +101,7 @@ def _route(request: Request, method: str | None) -> tuple[Solver, float | None]:
     free = method is None and endless
     if method == "policy-iteration" or (free and not spreads and game.num_players == 1):
         return _load("mdp", "solve_mdp"), _CONVERGING_SECONDS
-    if method == "zero-sum-newton":  # AUTO
+    if method == "zero-sum-newton" or (free and not spreads and _is_duel(game)):
         return _load("zero_sum", "solve_zero_sum"), _CONVERGING_SECONDS
     if method == "mip":
         return _load("turn_based", "solve_turn_based"), SEARCH_SECONDS

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import markovgames as mg
-from markovgames.cli import options
+from markovgames.cli import options, pages
 from markovgames.cli.terminal import note, with_progress
 
 
@@ -40,6 +40,7 @@ def solve(
     threads: options.Threads = None,
     seed: options.Seed = 0,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the policy.")] = None,
+    report: pages.ReportFile = None,
     as_json: options.AsJson = False,
     show: options.Show = 10,
 ) -> None:
@@ -47,6 +48,7 @@ def solve(
     from markovgames.cli import documents, summaries
     from markovgames.formats.files import check_destination
 
+    pages.check(report, game_file, out)
     if out:
         options.refuse_overwriting(out, game_file)
         check_destination(out)
@@ -75,3 +77,4 @@ def solve(
             note(f"saved the policy to {out}")
     finally:
         print(text)
+    pages.save(solution, report, game_file)

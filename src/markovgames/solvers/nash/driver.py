@@ -14,6 +14,8 @@ from markovgames.solvers.nash.linear import OutOfTime, check_deadline
 from markovgames.solvers.nash.problem import Problem
 from markovgames.solvers.solution import Request, Solution, make_solution, not_converged
 
+# Rows and transitions. Past this, the exact gap is left until it is asked for, so that a time limit holds.
+_QUICK_TO_CERTIFY = 200_000
 _NONSTATIONARY = (
     'A nonstationary equilibrium is always within reach: use concept="cce" or "ce" without stationary=True, or '
     'method="backward-induction".'
@@ -67,11 +69,15 @@ class Driver:
         """The error to raise once `attempt` has found nothing."""
         deadline, best = self.request.deadline, self.best
         solution = self._solution(*(best[:2] if best else (method, self.problem.uniform())), None)
-        if deadline.passed:
-            reason = f"no stationary equilibrium was found within the time limit of {deadline.seconds:g} s"
-            return not_converged(reason, solution, f"Raise time_limit or eps, or try another seed. {_NONSTATIONARY}")
-        reason = f"method {method!r} found no stationary equilibrium"
-        return not_converged(reason, solution, f"Raise eps, or try another method or seed. {_NONSTATIONARY}")
+        if not deadline.passed:
+            reason = f"the {method} method found no stationary equilibrium"
+            return not_converged(reason, solution, f"Raise eps, or try another method or seed. {_NONSTATIONARY}")
+        reason = f"no stationary equilibrium was found within the time limit of {deadline.seconds:g} s"
+        advice = f"Raise time_limit or eps, or try another seed. {_NONSTATIONARY}"
+        if self.request.game.largest_layer <= _QUICK_TO_CERTIFY:
+            return not_converged(reason, solution, advice)
+        bound = f"; the best policy found has gap at most {self.problem.prove(*best[2:])[1].max():.3g}" if best else ""
+        return NotConverged(f"{reason}{bound}. {advice}", solution)
 
     def _certify_best(self) -> Solution | None:
         """The residual's bound can be too large by a factor of the duration, which the certificate is not."""

@@ -98,7 +98,8 @@ def _eliminate(at: Conditions, action_starts: np.ndarray, edge_starts: np.ndarra
                 effect = at.own_effects[base + column] if first <= column < stop else 0.0
                 for row in range(first, stop):
                     effect += at.strategy[base + row] * slopes[row * count + column]
-                add_multiple(effects, effect * at.rates[base + column], table[column, size:], count + 2)
+                if effect != 0:
+                    add_multiple(effects, effect * at.rates[base + column], table[column, size:], count + 2)
             add_multiple(effects[first:], 1.0, at.strategy[base + first :], stop - first)
             for side in range(2):
                 out.sources[cell, side] = at.excess[cell, side] + effects[count + side]

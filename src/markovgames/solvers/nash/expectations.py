@@ -35,7 +35,7 @@ def list_others(stage: Stage, firsts: np.ndarray, strategy: np.ndarray, one: int
     for player in range(len(stage.strides) - 1, -1, -1):
         stage.strides[player] = stride
         first, count = firsts[player], firsts[player + 1] - firsts[player]
-        if player != one and player != other:
+        if count > 1 and player != one and player != other:
             support = 0
             for action in range(count):
                 support += strategy[first + action] != 0
@@ -79,6 +79,8 @@ def stage_slopes(
         fill(slopes[row], 0.0, firsts[-1] - base)
     for one in range(len(strides)):
         for other in range(one):
+            if stage.counts[one] * stage.counts[other] == 1:
+                continue
             size = list_others(stage, firsts, strategy, one, other)
             for mine in range(firsts[one], firsts[one + 1]):
                 for theirs in range(firsts[other], firsts[other + 1]):

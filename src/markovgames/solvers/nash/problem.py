@@ -58,7 +58,10 @@ class Problem:
     @cached_property
     def pieces(self) -> list[tuple[int, int]]:
         """Ranges of positions in the order of states, each quick to sweep."""
-        states, work = self.game.num_states, self.game.largest_layer + self.size * self.most_entries**2 // 4
+        states, work = (
+            self.game.num_states,
+            self.game.largest_layer + self.size * min(self.most_entries, self.game.spaces.most_joints) ** 2,
+        )
         step = max(1, states * _PIECE // work)
         return [(first, min(first + step, states)) for first in range(0, states, step)]
 

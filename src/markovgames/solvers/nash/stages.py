@@ -106,10 +106,11 @@ def _improve_guess(stage: Stage, solver: StageSolver) -> bool:
 
 @inlined
 def _solve_stage(stage: Stage, solver: StageSolver) -> bool:
-    if solver.sticky and _improve_guess(stage, solver):
+    size = solver.linear.firsts[-1]
+    has_one_mover = count_joints(stage) == size - len(stage.counts) + 1
+    if solver.sticky and (_check_guess(stage, solver) if has_one_mover else _improve_guess(stage, solver)):
         return True
     _guess_pure(stage, solver)
-    size = solver.linear.firsts[-1]
     for start in range(min(_STARTS, 1 + _MOST_WORK // (size * size * (20 * size + count_joints(stage))))):
         if _improve_guess(stage, solver):
             return True

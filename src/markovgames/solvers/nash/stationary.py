@@ -16,7 +16,7 @@ _ROUNDS = 30
 _PATIENCE = 8
 _DAMPINGS = (0.5, 0.25, 0.125)
 # With more cells than this, a path costs as much as many fresh starts of Newton's method.
-_CELLS_FOR_PATHS = 2000
+_CELLS_FOR_PATHS = 1500
 
 
 def solve_stationary(request: Request, method: str | None = None) -> Solution:
@@ -24,7 +24,7 @@ def solve_stationary(request: Request, method: str | None = None) -> Solution:
     driver = Driver(request)
     if solution := driver.attempt(full_plan(driver) if method is None else _plan_of(driver, method)):
         return solution
-    raise driver.failure(method or "stationary")
+    raise driver.failure(method or "default")
 
 
 def suits_paths(problem: Problem) -> bool:

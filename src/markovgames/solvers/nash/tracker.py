@@ -14,11 +14,17 @@ _LARGEST_ERROR = 1e-4
 
 
 def follow_curve(
-    linearise: Linearisation, start: np.ndarray, stop: float, most_steps: int, caution: float = 1.0
+    linearise: Linearisation,
+    start: np.ndarray,
+    stop: float,
+    most_steps: int,
+    caution: float = 1.0,
+    resolution: float = np.inf,
 ) -> Iterator[np.ndarray]:
     """Points along the curve from `start`, where τ rises, until τ is `stop`. τ may fall on the way.
 
     Ends early if the curve is lost or `most_steps` are used. A greater `caution` takes shorter steps at bends.
+    No step is longer than `resolution` times 1 plus the distance from the origin.
     """
     point, tangent = start, _unit_tangent(linearise(start)[1], None)
     step, bend = 0.1, 0.3 / caution
@@ -26,6 +32,7 @@ def follow_curve(
     for _ in range(most_steps):
         if point[-1] >= stop or point[-1] < start[-1] or not step > _SHORTEST_STEP:
             return
+        step = min(step, resolution * (1 + float(np.linalg.norm(point))))
         landing = point[-1] + step * tangent[-1] >= stop
         if landing:
             step = (stop - point[-1]) / tangent[-1]
