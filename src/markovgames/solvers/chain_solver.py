@@ -31,13 +31,14 @@ class ChainSolver:
 
     def solve(self, source: np.ndarray, reduction: float) -> np.ndarray:
         """x = source + discount · chain · x, with a residual about `reduction` times that of 0. Reuses its array."""
+        wanted = reduction**2 * squared_length(source)
         if not self.mixes_slowly:
             most = max(16, self._sweeps_per_call)
-            sweeps = relax(self._chain, source, self._sums, self._echo, reduction, most)
+            sweeps = relax(self._chain, source, self._sums, self._echo, wanted, most)
             self.sweeps += abs(sweeps)
             self.mixes_slowly = -most < sweeps < 0
         if self.mixes_slowly:
-            self._solve_by_krylov(source, reduction)
+            self._solve_by_krylov(source, wanted)
         return self._sums
 
     @cached_property
@@ -52,13 +53,13 @@ class ChainSolver:
         find_likeliest(self._chain, likeliest)
         return successors_first(np.arange(self._states + 1), likeliest)
 
-    def _solve_by_krylov(self, source: np.ndarray, reduction: float) -> None:
+    def _solve_by_krylov(self, source: np.ndarray, wanted: float) -> None:
         """BiCGSTAB, which may diverge; then plain sweeps, which cannot, take its place for a while."""
         chain, order, sums, work = self._chain, self._order(), self._sums, self._work
         residual, direction, *_, kept = work
         sums[:] = 0
         sweep_in_order(chain, order, source, sums, 1)
-        wanted, previous, patience = reduction**2 * squared_length(sums), np.inf, _FIRST_PATIENCE
+        previous, patience = np.inf, _FIRST_PATIENCE
         while not self._deadline.passed:
             kept[:] = sums
             sweep_in_order(chain, order, source, kept, 1)
@@ -79,7 +80,7 @@ class ChainSolver:
                 for sweeps in self._calls(patience):
                     sweep_in_order(chain, order, source, sums, sweeps)
                     self.sweeps += sweeps
-            patience *= 2
+            previous, patience = squares, 2 * patience
 
     def _calls(self, count: int) -> Iterator[int]:
         """Split `count` sweeps into calls that keep neither Ctrl-C nor the deadline waiting."""

@@ -51,8 +51,8 @@ def _relax(chain: Chain, state: int, source: float, sums: np.ndarray) -> float:
 
 
 @kernel
-def relax(chain: Chain, source: np.ndarray, sums: np.ndarray, echo: np.ndarray, reduction: float, most: int) -> int:
-    """From 0, do up to `most` Gauss–Seidel sweeps, until their change falls by `reduction`. Returns how many.
+def relax(chain: Chain, source: np.ndarray, sums: np.ndarray, echo: np.ndarray, wanted: float, most: int) -> int:
+    """From 0, do up to `most` Gauss–Seidel sweeps, until their change's square is `wanted`. Returns how many.
 
     Where play mixes fast, only the level that all states share converges slowly. So after each sweep, shift that
     level to where the sweep's changes would have summed to 0. The count is negative if even that is slow.
@@ -63,10 +63,7 @@ def relax(chain: Chain, source: np.ndarray, sums: np.ndarray, echo: np.ndarray, 
     total = squares = absorbed = 0.0
     for state in range(uint32(states)):
         absorbed -= _relax(chain, state, 0.0, echo)
-        change = _relax(chain, state, source[state], sums)
-        total += change
-        squares += change * change
-    wanted = reduction**2 * squares
+        total += _relax(chain, state, source[state], sums)
     for sweep in range(2, most + 1):
         add_multiple(sums, total / absorbed, echo, states)
         previous, total, squares = squares, 0.0, 0.0
