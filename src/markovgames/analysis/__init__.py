@@ -1,0 +1,15 @@
+"""What happens when a policy is played: simulated panels, expected paths, and discounted and long-run means."""
+
+from markovgames.analysis.means import discounted_mean, discounted_sum, long_run_distribution, long_run_mean
+from markovgames.analysis.panels import simulate
+from markovgames.analysis.paths import deviation_path, expected_path
+
+__all__ = [
+    "deviation_path",
+    "discounted_mean",
+    "discounted_sum",
+    "expected_path",
+    "long_run_distribution",
+    "long_run_mean",
+    "simulate",
+]

@@ -1,0 +1,89 @@
+"""Checks of the arguments that the analyses share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from markovgames.certificate.certificate import require_game
+from markovgames.errors import InvalidInput, InvalidPolicy
+from markovgames.model.faults import as_numbers, as_whole_number, normalise_runs
+from markovgames.model.game import Game
+from markovgames.model.policy import Policy
+
+
+def require_markov(game: Game, policy: object) -> None:
+    require_game(game)
+    if not isinstance(policy, Policy):
+        advice = "; a policy that remembers the past can only be simulated" if hasattr(policy, "act") else ""
+        raise InvalidPolicy(f"expected a Markov Policy, such as solution.policy, not {type(policy).__name__}{advice}")
+    policy.spaces.require_same(game.spaces)
+
+
+def require_uncut(policy: Policy, job: str) -> None:
+    if policy.valid_for is not None:
+        raise InvalidPolicy(
+            f"{job} needs a policy that holds for ever, and this one was cut after {policy.num_steps:,} steps and "
+            "grows myopic toward the cut; solve with stationary=True"
+        )
+
+
+def check_steps(game: Game, steps: int | None, valid_for: int | None) -> int:
+    """How many steps to play, by default the horizon. `valid_for` is the policy's."""
+    if steps is None and game.horizon is None:
+        raise InvalidInput("this game has no horizon, so say how many steps to play: steps=")
+    steps = as_whole_number(game.horizon if steps is None else steps, "steps", 1)
+    if game.horizon and steps > game.horizon:
+        raise InvalidInput(f"steps = {steps:,} is past the game's horizon of {game.horizon:,}")
+    if valid_for is not None and steps > valid_for:
+        raise InvalidPolicy(
+            f"this policy was cut short, and is an equilibrium only from its first {valid_for:,} of the {steps:,} "
+            f"steps asked for; solve with valid_for={steps} or stationary=True"
+        )
+    return steps
+
+
+def check_start(game: Game, start: Any) -> np.ndarray:
+    """(states,) from a state's index or a distribution; by default the game's initial distribution."""
+    if start is None:
+        return game.initial
+    if np.isscalar(start) or isinstance(start, tuple):
+        return np.bincount([game.spaces.check_state(start)], minlength=game.num_states).astype(float)  # type: ignore[arg-type]
+    given = as_numbers(start, "start", InvalidInput)
+    if given.shape != (game.num_states,):
+        raise InvalidInput(
+            f"start must be a state's index, or a probability for each of the {game.num_states:,} states, not shape "
+            f"{given.shape}"
+        )
+    return normalise_runs(given, np.array([0, len(given)]), lambda _: "start", InvalidInput)
+
+
+def check_quantity(game: Game, quantity: Any, name: str = "the quantity") -> Callable[[np.ndarray], np.ndarray]:
+    """A function from row numbers to the quantity at each."""
+    spaces = game.spaces
+
+    def states_of(rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(spaces.row_starts, rows, side="right") - 1
+
+    def call(rows: np.ndarray) -> np.ndarray:
+        states = states_of(rows)
+        actions = spaces.split_joints(states, rows - spaces.row_starts[states])
+        labels = [spaces.action_labels.take(states, player, own) for player, own in enumerate(actions.T)]
+        results = [
+            quantity(spaces.states[state], tuple(own)) for state, *own in zip(states.tolist(), *labels, strict=True)
+        ]
+        if any(result is None for result in results):
+            raise InvalidInput(f"{name} returned None for {spaces.describe_row(rows[results.index(None)])}")
+        return as_numbers(results, f"the results of {name}", InvalidInput)
+
+    if callable(quantity):
+        return call
+    table = as_numbers(quantity, name, InvalidInput, copy=False)
+    if table.shape[:1] == (game.num_rows,):
+        return lambda rows: table[rows]
+    if table.shape[:1] == (game.num_states,):
+        return lambda rows: table[states_of(rows)]
+    raise InvalidInput(
+        f"{name} must be a function of (state, actions), or have an entry for each of the {game.num_states:,} states "
+        f"or {game.num_rows:,} rows, not shape {table.shape}"
+    )

@@ -1,0 +1,106 @@
+"""Where play spends its time, and the means of quantities that follow.
+
+A quantity is an array with an entry for each state or each row, or a function of a state's and the actions' labels.
+Its entries may themselves be arrays, as with `game.rewards`. `start` is a state's index or a distribution over
+states, and defaults to the game's initial distribution.
+"""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from markovgames.analysis.arguments import check_quantity, check_start, require_markov, require_uncut
+from markovgames.analysis.flow import moments, spread_over_rows
+from markovgames.analysis.limits import time_shares
+from markovgames.certificate.chains import row_weights
+from markovgames.certificate.occupancy import discounted_visits
+from markovgames.errors import InvalidInput
+from markovgames.model.faults import ROUNDING
+from markovgames.model.game import Game
+from markovgames.model.policy import Policy
+
+
+def long_run_distribution(game: Game, policy: Policy, *, start: Any = None) -> np.ndarray:
+    """(states,) the long-run share of time in each state. What is missing from 1 is the chance that play ends.
+
+    It depends on `start` if play can settle in several places, and averages over a cycle if play goes round.
+    """
+    require_markov(game, policy)
+    if game.horizon:
+        raise InvalidInput(
+            f"a game with a horizon of {game.horizon:,} has no long run; use expected_path or discounted_mean"
+        )
+    require_uncut(policy, "the long run")
+    last = policy.num_steps - 1
+    distribution = next(islice(moments(game, policy, check_start(game, start)), last, None)).states
+    if not distribution.any():
+        return distribution
+    weights = row_weights(game.spaces, *policy.entries(last))
+    missing = 1 - game.transitions.sum(axis=1)
+    return time_shares(weights @ game.transitions, weights @ np.where(missing > ROUNDING, missing, 0), distribution)
+
+
+def long_run_mean(game: Game, policy: Policy, quantity: Any, *, start: Any = None) -> Any:
+    """A quantity's long-run average for each step. Once play has ended, it counts as 0."""
+    shares = long_run_distribution(game, policy, start=start)
+    if not shares.any():
+        raise InvalidInput("play is sure to end, so it has no long-run mean; use discounted_mean or discounted_sum")
+    return _total(check_quantity(game, quantity), _by_row(game, policy, shares))
+
+
+def discounted_sum(
+    game: Game, policy: Policy, quantity: Any, *, discount: float | None = None, start: Any = None
+) -> Any:
+    """A quantity's expected discounted sum over all play. `discount` defaults to the one that the players share."""
+    visits = _discounted_rows(game, policy, discount, start)
+    return _total(check_quantity(game, quantity), visits)
+
+
+def discounted_mean(
+    game: Game, policy: Policy, quantity: Any, *, discount: float | None = None, start: Any = None
+) -> Any:
+    """`discounted_sum` divided by the discounted number of steps played, which is 1/(1 − discount) if play is endless."""
+    visits = _discounted_rows(game, policy, discount, start)
+    return _total(check_quantity(game, quantity), visits / visits.sum())
+
+
+def _by_row(game: Game, policy: Policy, by_state: np.ndarray) -> np.ndarray:
+    """(rows,) each state's mass, shared as the policy's last step plays."""
+    weights = row_weights(game.spaces, *policy.entries(policy.num_steps - 1))
+    return np.bincount(weights.indices, spread_over_rows(by_state, weights), game.num_rows)
+
+
+def _total(quantity: Callable[[np.ndarray], np.ndarray], masses: np.ndarray) -> Any:
+    """Only rows that are played count, so a quantity need not be defined on the others."""
+    rows = np.flatnonzero(masses)
+    total = np.tensordot(masses[rows], quantity(rows), 1)
+    return total if total.ndim else float(total)
+
+
+def _discounted_rows(game: Game, policy: Policy, discount: float | None, start: Any) -> np.ndarray:
+    """(rows,) the expected discounted number of times that each is played."""
+    require_markov(game, policy)
+    discount = _check_discount(game, policy, discount)
+    visits, flow = np.zeros(game.num_rows), moments(game, policy, check_start(game, start))
+    steps = game.horizon or policy.num_steps - 1
+    for step, moment in enumerate(islice(flow, steps)):
+        visits[moment.rows] += discount**step * moment.masses
+    if game.horizon is None and (playing := (distribution := next(flow).states).sum()) > 0:
+        rest = discounted_visits(game.replace(initial=distribution / playing), policy, steps, discount)
+        visits += _by_row(game, policy, discount**steps * playing * rest)
+    return visits
+
+
+def _check_discount(game: Game, policy: Policy, discount: float | None) -> float:
+    if discount is None:
+        if game.discount.min() != game.discount.max():
+            raise InvalidInput(f"the players' discounts differ, {game.discount.tolist()}; pass one as discount=")
+        return float(game.discount[0])
+    if np.ndim(discount):
+        raise InvalidInput(f"discount must be one number, not {discount!r}")
+    discount = float(game.replace(discount=discount).discount[0])  # which refuses sums that may be infinite
+    if discount > game.discount.max():
+        require_uncut(policy, "a discount above the players'")
+    return discount

@@ -1,0 +1,202 @@
+"""`simulate`: episodes of play as a table."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+import pandas as pd
+
+from markovgames.analysis.arguments import check_start, check_steps, require_markov
+from markovgames.certificate.certificate import require_game
+from markovgames.errors import InvalidPolicy
+from markovgames.model.faults import as_whole_number
+from markovgames.model.game import Game
+from markovgames.model.labels import label_array, label_text
+from markovgames.model.noise import Outcomes
+from markovgames.model.policy import Policy
+from markovgames.model.runs import frozen, starts_of
+from markovgames.model.spaces import Spaces
+from markovgames.model.supports import SupportArrays
+from markovgames.runtime.compilation import inlined, int64, kernel
+from markovgames.runtime.memory import require_memory
+from markovgames.runtime.progress import report_progress
+
+_LARGEST_BLOCK = 1 << 18  # episodes × steps in one call
+
+
+@runtime_checkable
+class Remembering(Protocol):
+    """A policy that carries a memory through each episode, such as V-learning's."""
+
+    @property
+    def spaces(self) -> Spaces: ...
+
+    @property
+    def num_steps(self) -> int: ...
+
+    def begin(self, episodes: int, rng: np.random.Generator, /) -> np.ndarray: ...
+
+    def act(
+        self, step: int, states: np.ndarray, memory: np.ndarray, rng: np.random.Generator, /
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+
+
+class _Block(NamedTuple):
+    """Some of the steps played, with an entry for each."""
+
+    episodes: np.ndarray
+    steps: np.ndarray
+    rows: np.ndarray
+    rewards: np.ndarray  # (entries, players)
+    successors: np.ndarray  # -1 where play ends
+
+
+def simulate(
+    game: Game,
+    policy: Policy | Remembering,
+    steps: int | None = None,
+    *,
+    episodes: int = 1,
+    start: Any = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Play `episodes` independent episodes of up to `steps` steps, by default the horizon.
+
+    The table has a line for each step played, with columns episode, step, state, the actions `a_<player>`, the rewards
+    drawn `u_<player>`, next_state (missing where play ends), and row, which indexes arrays like `game.rewards`.
+    `start` is a state's index or a distribution, by default the game's initial one.
+    """
+    require_game(game)
+    if isinstance(policy, Remembering):
+        policy.spaces.require_same(game.spaces)
+        steps = check_steps(
+            game, min(policy.num_steps, game.horizon or policy.num_steps) if steps is None else steps, None
+        )
+        if steps > policy.num_steps:
+            raise InvalidPolicy(f"this policy was learned for {policy.num_steps:,} steps, so it cannot play {steps:,}")
+    else:
+        require_markov(game, policy)
+        steps = check_steps(game, steps, policy.valid_for)
+    episodes, rng = as_whole_number(episodes, "episodes", 1), np.random.default_rng(as_whole_number(seed, "seed", 0))
+    _require_panel(game, episodes * (1 if game.can_terminate else steps))
+    states = rng.choice(game.num_states, episodes, p=check_start(game, start))
+    play = (
+        _play_markov(game, policy, steps, states, rng)
+        if isinstance(policy, Policy)
+        else _play_remembering(game, policy, steps, states, rng)
+    )
+    blocks, lines = [], 0
+    for block in play:
+        blocks.append(block)
+        lines += len(block.rows)
+        if game.can_terminate:
+            _require_panel(game, lines)
+        report_progress("simulating", lines, None if game.can_terminate else episodes * steps)
+    return _frame(game.spaces, _Block(*map(np.concatenate, zip(*blocks, strict=True))))
+
+
+def _require_panel(game: Game, lines: int) -> None:
+    require_memory(lines * (160 + 64 * game.num_players), f"a panel of {lines:,} lines", "play fewer episodes or steps")
+
+
+def _play_remembering(
+    game: Game, policy: Remembering, steps: int, states: np.ndarray, rng: np.random.Generator
+) -> Iterator[_Block]:
+    episodes, memory = np.arange(len(states)), policy.begin(len(states), rng)
+    for step in range(steps):
+        actions, memory = policy.act(step, states, memory, rng)
+        rows = game.spaces.row_starts[states] + game.spaces.join_actions(states, actions)
+        rewards, successors = game.layer(step).draw(rows, rng)
+        yield _Block(episodes, np.full(len(rows), step), rows, rewards, successors)
+        if not (live := successors >= 0).any():
+            return
+        episodes, states, memory = episodes[live], successors[live], memory[live]
+
+
+def _play_markov(
+    game: Game, policy: Policy, steps: int, states: np.ndarray, rng: np.random.Generator
+) -> Iterator[_Block]:
+    episodes, step = np.arange(len(states)), 0
+    while step < steps and len(states):
+        # Blocks grow as play lasts, so that short episodes waste few draws.
+        steady = step >= policy.num_steps - 1 and not game.is_time_varying
+        length = max(1, min(steps - step, 16 + step, _LARGEST_BLOCK // len(states))) if steady else 1
+        layer, stored = game.layer(step), min(step, policy.num_steps - 1)
+        table = layer.noise if isinstance(layer.noise, Outcomes) else layer.arrays
+        rows, entries, successors = played = np.full((3, len(states), length), -1)
+        moves = frozen(table.starts.astype(np.uint32, copy=False)), table.successors.view(np.int32), table.probabilities
+        _walk(
+            policy.play.supports(stored),
+            stored,
+            game.spaces.row_starts,
+            *moves,
+            states,
+            rng.random((*rows.shape, 2)),
+            played,
+        )
+        which, when = taken = np.nonzero(rows >= 0)
+        if isinstance(table, Outcomes):
+            rewards = np.zeros((len(which), game.num_players))
+            rewards[entries[taken] >= 0] = table.rewards[entries[entries >= 0]]
+        else:
+            rewards = layer.rewards[rows[taken]] if layer.noise is None else layer.draw(rows[taken], rng)[0]
+        yield _Block(episodes[which], step + when, rows[taken], rewards, successors[taken])
+        live = successors[:, -1] >= 0
+        episodes, states, step = episodes[live], successors[live, -1], step + length
+
+
+@inlined
+def _draw(probabilities: np.ndarray, entry: int, stop: int, uniform: float) -> int:
+    """The entry of a run that `uniform` picks, or `stop` if the run's probabilities fall short of it."""
+    while entry < stop and uniform >= probabilities[entry]:
+        uniform -= probabilities[entry]
+        entry += 1
+    return entry
+
+
+@kernel
+def _walk(
+    play: SupportArrays,
+    step: int,
+    row_starts: np.ndarray,
+    starts: np.ndarray,
+    successors: np.ndarray,
+    probabilities: np.ndarray,
+    states: np.ndarray,
+    uniforms: np.ndarray,
+    played: np.ndarray,
+) -> None:
+    """Repeat one step of a policy. `played` (3, episodes, steps) gets each row, outcome and successor that occur."""
+    choices = play.choices[min(step, len(play.choices) - 1)]
+    for episode in range(len(states)):
+        state = states[episode]
+        for time in range(played.shape[2]):
+            first, last = play.starts[choices[state]], play.starts[choices[state] + 1] - 1
+            row = row_starts[state] + play.joints[_draw(play.probabilities, first, last, uniforms[episode, time, 0])]
+            played[0, episode, time], stop = row, int64(starts[row + 1])
+            entry = _draw(probabilities, int64(starts[row]), stop, uniforms[episode, time, 1])
+            if entry == stop:
+                break
+            state = successors[entry]
+            played[1, episode, time], played[2, episode, time] = entry, state
+            if state < 0:
+                break
+
+
+def _frame(spaces: Spaces, played: _Block) -> pd.DataFrame:
+    order = np.empty(len(played.rows), np.int64)
+    order[starts_of(np.bincount(played.episodes))[played.episodes] + played.steps] = np.arange(len(order))
+    episodes, steps, rows, rewards, successors = (column[order] for column in played)
+    states = np.searchsorted(spaces.row_starts, rows, side="right") - 1
+    actions = spaces.split_joints(states, rows - spaces.row_starts[states])
+    labels, names = label_array([*spaces.states, None]), [label_text(player) for player in spaces.players]
+    columns = {
+        "episode": episodes,
+        "step": steps,
+        "state": labels[states],
+        **{f"a_{name}": spaces.action_labels.take(states, own, actions[:, own]) for own, name in enumerate(names)},
+        **{f"u_{name}": rewards[:, own] for own, name in enumerate(names)},
+        "next_state": labels[successors],
+        "row": rows,
+    }
+    return pd.DataFrame(columns, copy=False).infer_objects()
