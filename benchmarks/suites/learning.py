@@ -1,4 +1,4 @@
-"""What each learner reaches within a budget of episodes: medians over five instances. No figure depends on the clock."""
+"""What each learner reaches within a budget: medians over five instances. No figure depends on the clock."""
 
 from benchmarks.learning_games import FAMILIES, instances, learned, median, uniform_gap, uniform_value
 from benchmarks.measure import header, row

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+import markovgames as mg
+from learning_aids import PlayedGame
+from markovgames.games.locks import combination_lock
+from markovgames.learning import estimate_gap
+from sample_games import random_game, random_policy
+
+TIMINGS = [
+    {"horizon": 1},
+    {"horizon": 3, "noise": mg.Bernoulli()},
+    {"horizon": 3, "terminating": True},
+    {"discount": 0.3},
+]
+
+
+@pytest.mark.parametrize("kind", ["learned", "mixture", "correlated"])
+def test_intervals_cover_the_exact_gap_and_are_narrow(kind):
+    covered, widths, errors = [], [], []
+    for seed in range(60):
+        game = random_game(seed, states=3, players=2, **TIMINGS[seed % 4])
+        policy = mg.learn(game, episodes=3000).policy if kind == "learned" else random_policy(seed, game, kind, 2)
+        exact, estimate = mg.certify(game, policy), estimate_gap(game, policy, episodes=10_000, seed=seed)
+        low, high = estimate.interval
+        covered.append(low - 1e-9 <= exact.gap <= high + 1e-9)
+        widths.append(high - low)
+        errors.append(max(abs(estimate.gap - exact.gap), *abs(estimate.value - exact.value)))
+    assert np.mean(covered) >= 0.9  # 60 intervals of 95% fall below this 3 times in 100
+    assert np.median(widths) < 0.1 and np.median(errors) < 0.02
+
+
+@pytest.mark.parametrize("episodes", [100, 20_000])
+def test_a_deviation_that_is_hard_to_find_is_not_ruled_out(episodes):
+    lock = combination_lock(horizon=16)
+    low, high = estimate_gap(lock, mg.Policy.uniform(lock), episodes=episodes).interval
+    assert low <= 1 - 2.0**-16 <= high
+
+
+def test_a_simulator_without_a_table_gets_an_estimate():
+    game = random_game(1, states=2, players=2, actions=2, horizon=2)
+    run = mg.learn(PlayedGame(game, reveal=False), episodes=20, gap_episodes=1000)
+    assert run.gap_kind == "estimate" and run.certificate is None
+    assert run.gap_interval[0] <= mg.certify(game, run.policy).gap <= run.gap_interval[1]
+    for method, options in (("probing", {"gap_episodes": 0}), ("v-learning", {})):
+        unmeasured = mg.learn(PlayedGame(game, reveal=False), method, episodes=20, **options)
+        assert unmeasured.gap_kind == "not measured" and np.isnan(unmeasured.gap)
