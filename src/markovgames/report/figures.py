@@ -7,18 +7,20 @@ from functools import partial
 from io import BytesIO
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from markovgames.model.policy import Policy
-from markovgames.report.plots.axes import height_of
+from markovgames.report.plots.axes import MOST_ROWS, SUMMARY_ROWS, height_of, set_title
 from markovgames.report.plots.graph import plot_graph
 from markovgames.report.plots.network import MOST_NODES
 from markovgames.report.plots.policy import plot_joint, plot_policy
-from markovgames.report.plots.states import plot_gaps, plot_occupancy, plot_values
+from markovgames.report.plots.states import plot_gaps, plot_shares, plot_values
 from markovgames.report.plots.subjects import likeliest_start
 from markovgames.report.state_table import leading_players
+from markovgames.report.summaries import largest
 from markovgames.report.verdicts import Verdict
 
 if TYPE_CHECKING:
@@ -47,27 +49,37 @@ def draw(plot: Plot, height: float) -> Picture:
     return Picture(f"data:image/svg+xml;base64,{b64encode(file.getvalue()).decode()}", ax.get_title("left"))
 
 
-def certificate_pictures(verdict: Verdict) -> Iterator[Picture]:
+def certificate_pictures(verdict: Verdict, shares: np.ndarray) -> Iterator[Picture]:
     certificate = verdict.certificate
     game, policy = certificate.game, certificate.policy
     height = max(2.8, height_of(game.num_states))
-    step, state = verdict.turning_point or (certificate.step, likeliest_start(game))
+    turn = verdict.start_departure or verdict.worst_departure
+    step, state = (turn.step, turn.state) if turn else (certificate.step, likeliest_start(game))
     movers = [player for player in leading_players(verdict, _MOST_POLICIES) if game.spaces.most_actions[player] > 1]
     yield draw(partial(plot_values, certificate), height)
     yield draw(partial(plot_gaps, certificate), height)
     for player in movers:
-        yield draw(partial(plot_policy, policy, player), height)
+        yield draw(partial(_plot_visited_policy, policy, shares, player), height)
     if (game.actions[state] > 1).sum() > 1:
         yield draw(partial(plot_joint, policy, state, step=step), max(height, 3.4))
     if game.num_states > 1:
-        yield draw(partial(plot_occupancy, certificate), max(height, 3.4))
+        yield draw(partial(plot_shares, game, shares, 0), max(height, 3.4))
     if hasattr(game, "board"):
         from markovgames.report.plots.board import plot_board
 
         for player in movers:
-            yield draw(partial(plot_board, certificate, state, player), 5)
+            yield draw(partial(plot_board, certificate, likeliest_start(game), player), 5)
     elif 1 < game.num_states <= MOST_NODES:
         yield draw(partial(plot_graph, certificate), 3.4 if game.num_states <= 4 else 5)
+
+
+def _plot_visited_policy(policy: Policy, shares: np.ndarray, player: int, ax: Axes) -> Axes:
+    choosing = np.flatnonzero(policy.spaces.actions[:, player] > 1)
+    if len(choosing) <= MOST_ROWS:
+        return plot_policy(policy, player, ax=ax)
+    plot_policy(policy, player, states=choosing[largest(shares[choosing], SUMMARY_ROWS)], ax=ax)
+    set_title(ax, ax.get_title("left"), f"in the {SUMMARY_ROWS} most visited of {len(choosing):,} states")
+    return ax
 
 
 def run_pictures(run: "Run") -> Iterator[Picture]:

@@ -12,7 +12,7 @@ from markovgames.formats.atomic import replacing
 from markovgames.model.faults import as_whole_number
 from markovgames.report.escapes import printable
 from markovgames.report.state_table import state_table
-from markovgames.report.summaries import certificate_facts, game_kind, run_facts, solution_facts
+from markovgames.report.summaries import certificate_facts, game_kind, run_facts, solution_facts, visit_shares
 from markovgames.report.verdicts import uncertified_verdict, verdict
 from markovgames.runtime.extras import require_extra
 from markovgames.runtime.memory import require_memory
@@ -79,11 +79,12 @@ def _content(result: Any, eps: Any, max_states: int) -> dict[str, Any]:
     game = judged.certificate.game
     rows = min(max_states, game.num_states)
     require_memory(_BYTES_PER_STATE * rows, f"a page of {rows:,} states", "lower max_states (--max-states)")
+    shares = visit_shares(judged.certificate)
     return dict(
         mood="holds" if judged.holds else "open" if judged.holds_from_start else "fails",
         headline=judged.headline,
         sentences=judged.sentences,
         facts=[facts[0], ("Kind", game_kind(game)), *facts[1:]],
-        pictures=[*pictures, *certificate_pictures(judged)],
-        table=state_table(judged, max_states),
+        pictures=[*pictures, *certificate_pictures(judged, shares)],
+        table=state_table(judged, shares, max_states),
     )

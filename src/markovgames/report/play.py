@@ -44,7 +44,7 @@ def strategy(policy: Policy, state: int, player: int, step: int, spec: str) -> s
     return ", ".join(listed([f"{name(menu[action])} {probabilities[action]:{spec}}" for action in shown], played))
 
 
-def departure(deviation: Deviation, state: int, step: int) -> str | None:
+def deviating_play(deviation: Deviation, state: int, step: int) -> str | None:
     """What the deviator does, or None where it plays as the policy does."""
     policy, player = deviation.followed, deviation.player
     menu = policy.spaces.menu(state, player)

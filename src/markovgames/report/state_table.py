@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.report.play import departure, play_lines
+from markovgames.report.play import deviating_play, play_lines
 from markovgames.report.summaries import largest
 from markovgames.report.verdicts import Verdict
 from markovgames.report.words import MOST_LISTED, counted, name, player_name, without_rounding
@@ -25,12 +25,11 @@ class StateTable(NamedTuple):
     remarks: list[str]
 
 
-def state_table(verdict: Verdict, most_states: int) -> StateTable:
+def state_table(verdict: Verdict, shares: np.ndarray, most_states: int) -> StateTable:
     """Where the policy fails, the states with the largest gaps come first."""
     certificate = verdict.certificate
     game, policy, step = certificate.game, certificate.policy, certificate.step
-    visits = certificate.occupancy()
-    shares, over = visits / (visits.sum() or 1), np.where(certificate.gaps > verdict.eps, certificate.gaps, 0)
+    over = np.where(certificate.gaps > verdict.eps, certificate.gaps, 0)
     states, players = _choose_states(over.max(axis=1), shares, most_states), leading_players(verdict, MOST_LISTED)
     values, gaps = (
         without_rounding(game, table[states])[:, players] for table in (certificate.values, certificate.gaps)
@@ -41,7 +40,9 @@ def state_table(verdict: Verdict, most_states: int) -> StateTable:
         if not over[state].any():
             return ""
         player = int(over[state].argmax())
-        return f"{player_name(game.spaces, player)}: {departure(deviations[player], state, step) or 'deviates later'}"
+        return (
+            f"{player_name(game.spaces, player)}: {deviating_play(deviations[player], state, step) or 'deviates later'}"
+        )
 
     rows = [
         StateRow(

@@ -165,6 +165,12 @@ def run_facts(run: "Run", game: Game | None = None) -> Facts:
     return facts
 
 
+def visit_shares(certificate: Certificate, player: int = 0) -> np.ndarray:
+    """(states,) the occupancy as shares of its total, or zeros if play ends before it starts."""
+    visits = certificate.occupancy(player)
+    return visits / (visits.sum() or 1)
+
+
 def largest(numbers: np.ndarray, count: int) -> np.ndarray:
     """The indices of the `count` largest numbers, from the largest down. Ties go to the first."""
     return np.argsort(-numbers, kind="stable")[:count]

@@ -1,17 +1,16 @@
 """Whether a certified policy is an equilibrium, and if not, who gains by deviating, where and how."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import islice
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from markovgames.certificate.certificate import Certificate, certify
-from markovgames.certificate.occupancy import chain_at, state_distributions
+from markovgames.certificate.certificate import Certificate
 from markovgames.errors import InvalidInput
 from markovgames.model.faults import as_numbers
-from markovgames.report.play import departure, strategy
+from markovgames.report.departures import Departure, find_departure
+from markovgames.report.play import deviating_play, strategy
 from markovgames.report.words import counted, name, player_name
 from markovgames.solvers.solution import Solution
 
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
 
 _SHORT_NAMES = {"cce": "a CCE", "ce": "a CE", "nash": "a Nash equilibrium"}
 _LONG_NAMES = {"cce": "a coarse correlated equilibrium", "ce": "a correlated equilibrium", "nash": "a Nash equilibrium"}
-# A step counts as the departure once this share of the gain has been won, which passes over ties and rounding.
-_TELLING_SHARE = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,9 +45,22 @@ class Verdict:
         return divmod(int((gaps if self.holds else np.where(gaps > self.eps, gaps, 0)).argmax()), gaps.shape[1])
 
     @cached_property
-    def turning_point(self) -> tuple[int, int] | None:
-        """(step, state) at which the `worst` deviation starts to pay, or None if the policy `holds`."""
-        return None if self.holds else _find_turning_point(self.certificate, *self.worst)
+    def worst_departure(self) -> Departure | None:
+        """Where the `worst` deviation first pays, or None if the policy `holds`."""
+        if self.holds:
+            return None
+        state, player = self.worst
+        return find_departure(self.certificate, player, np.arange(self.certificate.game.num_states) == state)
+
+    @cached_property
+    def start_departure(self) -> Departure | None:
+        """Where the deviation that gains most from the start first pays, or None if the policy `holds_from_start`."""
+        if self.holds_from_start:
+            return None
+        gains = self.certificate.player_gaps
+        return find_departure(
+            self.certificate, int(np.where(gains > self.eps, gains, 0).argmax()), self.certificate.game.initial
+        )
 
     @property
     def line(self) -> str:
@@ -76,10 +86,10 @@ class Verdict:
     def sentences(self) -> list[str]:
         """What follows the headline."""
         certificate, game = self.certificate, self.certificate.game
-        if self.holds:
+        if self.worst_departure is None:
             told = [f"No player gains more than {self._tolerance} by deviating, from any state."]
         else:
-            told = [f"The largest gain: {self._gain}, {self._rise}.", self._how, self._from_start]
+            told = [f"At worst, {self._gain}, {self._rise}. {self._how(self.worst_departure)}", *self._from_start]
         if certificate.step:
             told.append(f"Play counts from step {certificate.step:,} on.")
         if (steps := certificate.policy.valid_for) is not None and game.horizon is None:
@@ -111,24 +121,26 @@ class Verdict:
         digits = int(np.clip(np.log10(max(abs(value), gain)) - np.log10(gain) + 3, 4, 16))
         return f"which raises its value there from {value + 0:.{digits}g} to {value + gain:.{digits}g}"
 
-    @property
-    def _how(self) -> str:
-        assert self.turning_point is not None
-        certificate, (step, state), player = self.certificate, self.turning_point, self.worst[1]
+    def _how(self, turn: Departure) -> str:
+        certificate, (player, step, state) = self.certificate, turn
         deviation = certificate.deviation(player)
-        timeless = certificate.game.horizon is None and certificate.policy.is_stationary
+        timeless = (
+            certificate.policy.is_stationary if certificate.game.horizon is None else certificate.game.horizon == 1
+        )
         place = f"in state {name(certificate.game.states[state])}{'' if timeless else f' at step {step:,}'}"
         usual = strategy(certificate.policy, state, player, step, ".3g")
         contrast = "" if deviation.swaps else f", where the policy plays {usual}"
-        return f"How: {place} it plays {departure(deviation, state, step)}{contrast}; then it goes on at its best."
+        return f"It leaves the policy {place}: it plays {deviating_play(deviation, state, step)}{contrast}."
 
     @property
-    def _from_start(self) -> str:
-        if self.holds_from_start:
-            return f"From the start, no player gains more than {self._tolerance}."
-        gains = self.certificate.player_gaps
-        leader = player_name(self.certificate.game.spaces, int(gains.argmax()))
-        return f"From the start, {leader} gains the most, {gains.max():.4g}."
+    def _from_start(self) -> list[str]:
+        if (turn := self.start_departure) is None:
+            return [f"From the start, no player gains more than {self._tolerance}."]
+        game = self.certificate.game
+        if turn.player == self.worst[1] and game.initial[self.worst[0]] == 1:
+            return []
+        gain = f"From the start, {player_name(game.spaces, turn.player)} gains the most, {self.certificate.player_gaps[turn.player]:.4g}."
+        return [gain if turn == self.worst_departure else f"{gain} {self._how(turn)}"]
 
     def __str__(self) -> str:
         return "\n".join([self.headline, *self.sentences])
@@ -174,39 +186,3 @@ def certificate_of(result: Any) -> Certificate:
             "markovgames.certify(game, policy) makes a certificate"
         )
     return certificate
-
-
-def _find_turning_point(certificate: Certificate, origin: int, player: int) -> tuple[int, int]:
-    """The gain from `origin` may come from acting differently only later, and a best response breaks ties at will.
-
-    Along the policy's own path, gap(step) = the gain from that step's action + discount × E[gap(step + 1)]. So the
-    discounted expected gap falls just where departing pays, and bisection finds such a step.
-    """
-    policy, start, discount = certificate.policy, certificate.step, certificate.game.discount[player]
-    game = certificate.game.replace(initial=np.arange(certificate.game.num_states) == origin)
-
-    @cache
-    def gaps_at(step: int) -> np.ndarray:
-        if step >= (game.horizon or np.inf):
-            return np.zeros(game.num_states)
-        if game.horizon is None and step >= policy.num_steps:
-            return gaps_at(policy.num_steps - 1)
-        return certify(game, policy, certificate.concept, step=step).gaps[:, player]
-
-    def chances_at(step: int) -> np.ndarray:
-        return next(islice(state_distributions(game, policy, start), step - start, None))
-
-    def is_past(step: int) -> bool:
-        if step >= (game.horizon or np.inf):
-            return True
-        left = discount ** (step - start) * (chances_at(step) @ gaps_at(step))
-        return bool(left < (1 - _TELLING_SHARE) * gaps_at(start)[origin])
-
-    before, after = start, start + 1
-    while not is_past(after):
-        before, after = after, 2 * after - start
-    while after - before > 1:
-        middle = (before + after) // 2
-        before, after = (before, middle) if is_past(middle) else (middle, after)
-    immediate = gaps_at(before) - discount * (chain_at(game, policy, before) @ gaps_at(after))
-    return before, int((chances_at(before) * immediate).argmax())

@@ -16,6 +16,7 @@ from markovgames.report.words import name, player_name
 # Without these, Matplotlib typesets what lies between two dollar signs in a user's label, or fails on it.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 MOST_ROWS = 24
+SUMMARY_ROWS = 12  # in place of more than MOST_ROWS
 WIDTH = 7.0
 GREY = "#8a8f98"
 
@@ -33,8 +34,8 @@ def axes_or_new(ax: Axes | None, height: float = 4.0) -> Axes:
 
 
 def height_of(rows: int) -> float:
-    """Inches for a chart with a row for each of several things."""
-    return 1.9 + 0.22 * min(rows, MOST_ROWS)
+    """Inches for a chart with a row for each of several things, or for its summary."""
+    return 1.9 + 0.2 * (rows if rows <= MOST_ROWS else SUMMARY_ROWS)
 
 
 def colours(count: int) -> np.ndarray:
@@ -83,7 +84,7 @@ def add_legend(ax: Axes, handles: Sequence[Artist], texts: Sequence[str], title:
         len(texts) * [" "],
         title=title,
         loc="upper left",
-        bbox_to_anchor=(1, 1),
+        bbox_to_anchor=(1.01, 1),
         frameon=False,
         fontsize="small",
     )

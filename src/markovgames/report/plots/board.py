@@ -33,7 +33,7 @@ def plot_board(
 ) -> Axes:
     """The players on their board in `state`, by default the start.
 
-    For a solution or certificate, arrows as long as their probabilities show each player's moves. They also show what
+    For a solution or certificate, arrows show each player's moves, the likelier the darker. They also show what
     `player` would do on each other cell while the rest stand still, over shades of its value there.
     `board` defaults to the game's own, and `moves` holds each action label's change of (row, column).
     """
@@ -116,15 +116,16 @@ def _draw_moves(
         if chance >= _LEAST_CHANCE
     ]
     rows, columns, down, across, chances = np.reshape(played, (-1, 5)).T
-    still, reach = (down == 0) & (across == 0), _REACH * chances
-    arrows = (part[~still] for part in (columns, rows, across * reach, down * reach))
-    ax.quiver(*arrows, color=colour, angles="xy", units="xy", scale=1, width=0.04, headwidth=3.5, zorder=3)
-    areas = chances[still] * (_marker_size(board) * 1.7) ** 2
-    ax.scatter(columns[still], rows[still], areas, facecolors="none", edgecolors=[colour], zorder=3)
+    still = (down == 0) & (across == 0)
+    shades = np.column_stack([np.tile(colour[:3], (len(chances), 1)), 0.1 + 0.9 * chances])
+    arrows = (part[~still] for part in (columns, rows, across * _REACH, down * _REACH))
+    ax.quiver(*arrows, color=shades[~still], angles="xy", units="xy", scale=1, width=0.045, headwidth=3.5, zorder=3)
+    area = (1.3 * _marker_size(board)) ** 2
+    ax.scatter(columns[still], rows[still], area, facecolors="none", edgecolors=shades[still], zorder=3)
 
 
 def _marker_size(board: Board) -> float:
-    return float(np.clip(60 / max(board.shape), 5, 15))
+    return float(np.clip(80 / max(board.shape), 6, 18))
 
 
 def _draw_players(ax: Axes, game: Game, board: Board, state: int, palette: np.ndarray) -> None:
@@ -132,7 +133,7 @@ def _draw_players(ax: Axes, game: Game, board: Board, state: int, palette: np.nd
     cells = board.positions[state].tolist()
     for player, (row, column) in enumerate(cells):
         size = _marker_size(board) * 0.65 ** cells[:player].count([row, column])
-        ax.plot(column, row, "o", color=palette[player], markersize=size, markeredgecolor="white", zorder=4)
+        ax.plot(column, row, "o", color=palette[player], markersize=size, markeredgecolor="#222222", zorder=4)
     handles = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in palette]
     add_legend(ax, handles, [short_player(game.spaces, player) for player in range(game.num_players)])
     ax.set(xlim=(-0.5, board.shape[1] - 0.5), ylim=(board.shape[0] - 0.5, -0.5))

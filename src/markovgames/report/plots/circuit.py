@@ -1,5 +1,6 @@
 """A generalized circuit beside the game that it compiles to."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from markovgames.report.plots.graph import colour_by_mover, next_states
 from markovgames.report.plots.network import MOST_NODES, draw_network
 
 _MOST_GATES = MOST_NODES // 4  # a gate has up to four states
+_DECIMAL = re.compile(r"\d+\.\d+(e[-+]\d+)?")
 
 
 def plot_circuit(compiled: CompiledCircuit | CircuitSolution, *, ax: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:
@@ -47,7 +49,9 @@ def _draw_gates(ax: Axes, compiled: CompiledCircuit, solved: CircuitSolution | N
     shown = _connected_gates(compiled)
     gates = [circuit.gates[index] for index in shown]
     weights = np.array([[reader.signal()[0].get(gate.output, 0.0) for reader in gates] for gate in gates])
-    labels = [f"{gate}\n→ {solved.values[gate.output]:.3g}" if solved else str(gate) for gate in gates]
+    labels = [_DECIMAL.sub(lambda number: f"{float(number[0]):.3g}", str(gate)) for gate in gates]
+    if solved:
+        labels = [f"{label}\n→ {solved.values[gate.output]:.3g}" for label, gate in zip(labels, gates, strict=True)]
     draw_network(ax, weights, labels, colours(3)[[2] * len(gates)], numbered=False)
     part = f"{len(gates)} of {len(circuit):,} gates; " if len(gates) < len(circuit) else ""
     set_title(ax, "Circuit", f"{part}a dashed input counts negatively")

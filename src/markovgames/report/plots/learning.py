@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from markovgames.errors import InvalidInput, require_choice
 from markovgames.model.labels import label_text
@@ -79,7 +79,7 @@ def plot_learning(
     ax.set_xlabel(short(x), **PLAIN)
     ax.set_ylabel("cumulative regret" if y == "regret" else short(y), **PLAIN)
     lighten(ax)
-    set_title(ax, "Regret" if y == "regret" else "Learning", f"median and range of {seeds} seeds" * (seeds > 1))
+    set_title(ax, "Regret" if y == "regret" else "Learning", f"median and range of {seeds} seeds" if seeds > 1 else "")
     add_legend(ax, handles, texts)
     return ax
 
@@ -127,6 +127,9 @@ def _choose_scales(ax: Axes, across: np.ndarray, heights: np.ndarray) -> None:
         return
     if len(clear) == len(heights):
         ax.set_yscale("log")
+        if clear.max() < 300 * clear.min():  # powers of ten alone would be too few to read by
+            ax.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
+            ax.yaxis.set_major_formatter("{x:,g}")
     else:  # a gap of 0 is the best result, and must not fall off the axis
         linear = 10 ** np.floor(np.log10(clear.min()))
         ax.set_yscale("symlog", linthresh=linear, linscale=0.5)
@@ -143,7 +146,7 @@ def plot_cover(run: "Run", *, ax: Axes | None = None) -> Axes:
     if len(states) > MOST_ROWS or run.horizon > _MOST_STEPS:
         ax = axes_or_new(ax)
         ax.plot(stages["stage"], stages["well_visited"], "o-", color=colours(1)[0], markersize=3.5)
-        ax.set(xlabel="stage", ylabel="well-visited (step, state) pairs", ylim=(0, None))
+        ax.set(xlabel="stage", ylabel="well-visited (step, state) pairs", ylim=(0, 1.05 * len(cover) + 0.5))
         ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
         lighten(ax)
     else:

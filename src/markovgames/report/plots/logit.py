@@ -28,7 +28,10 @@ _DASHES = ["-", "--", ":", "-."]
 
 
 def plot_logit_path(path: "LogitPath", state: int | None = None, *, ax: Axes | None = None) -> Axes:
-    """Action probabilities against precision, in `state` or in all. Past 9 actions, it shows those that move most."""
+    """Action probabilities against precision, in `state` or in all.
+
+    Of a choice between two actions it shows the one that ends likelier, and of many actions the 9 that move most.
+    """
     if not hasattr(path, "precisions"):
         raise InvalidInput(f"expected the result of markovgames.equilibria.logit_path, not {type(path).__name__}")
     spaces, points = path.end.game.spaces, spread(len(path.precisions), _MOST_POINTS)
@@ -36,9 +39,11 @@ def plot_logit_path(path: "LogitPath", state: int | None = None, *, ax: Axes | N
     wanted = counts > 1
     if state is not None:
         wanted &= np.arange(len(counts)) // spaces.num_players == spaces.check_state(state)
-    entries = np.flatnonzero(wanted.repeat(counts))
-    # Among equals, an action that gains says more than one that fades.
-    moved = (np.ptp(path.probabilities, axis=0) + 1e-3 * path.probabilities[-1])[entries]
+    entries, wanted_actions = np.flatnonzero(wanted.repeat(counts)), counts[wanted].sum()
+    # Of two actions, the one that fades only mirrors the other.
+    pairs = spaces.action_starts[:-1][wanted & (counts == 2)]
+    entries = np.setdiff1d(entries, pairs + (path.probabilities[-1, pairs] >= 0.5))
+    moved = np.ptp(path.probabilities, axis=0)[entries]
     shown = np.sort(entries[largest(moved, MOST_COLOURS)])
 
     ax = axes_or_new(ax)
@@ -48,14 +53,15 @@ def plot_logit_path(path: "LogitPath", state: int | None = None, *, ax: Axes | N
         place, player = divmod(cell, spaces.num_players)
         dashes = _DASHES[player % len(_DASHES)]
         handles += ax.plot(path.precisions[points], path.probabilities[points, entry], dashes, color=colour)
-        prefix = f"{short(spaces.states[place], 16)}, " if state is None and spaces.num_states > 1 else ""
+        prefix = f"state {short(spaces.states[place], 16)}, " if state is None and spaces.num_states > 1 else ""
         action = spaces.menu(place, player)[entry - spaces.action_starts[cell]]
         texts.append(f"{prefix}{short_player(spaces, player)}: {short(action, 16)}")
     _stretch_start(ax, path.precisions, abs(path.probabilities[:, shown] - path.probabilities[0, shown]))
     ax.set(xlabel="precision", ylabel="probability", ylim=(-0.03, 1.03))
     lighten(ax)
     title = "Logit path" if state is None else f"Logit path in state {short(spaces.states[state])}"
-    set_title(ax, title, f"the {len(shown)} of {len(entries):,} actions that move most" * (len(shown) < len(entries)))
+    remark = f"the {len(shown)} of {wanted_actions:,} actions that move most" if len(shown) < len(entries) else ""
+    set_title(ax, title, remark)
     add_legend(ax, handles, texts)
     return ax
 

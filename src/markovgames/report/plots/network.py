@@ -45,6 +45,24 @@ def _stretch(span: np.ndarray) -> float:
     return min(span[0] / max(span[1], 1e-9), 2.5)
 
 
+def _box_sizes(ax: Axes, texts: list[str], size: float) -> np.ndarray:
+    """(nodes, 2) about how much of the axes each box takes, with room around it for arrows."""
+    letters = np.array([(max(map(len, text.split("\n"))), text.count("\n") + 1) for text in texts])
+    return (letters * [0.6, 1.2] + 2.6) * size / (72 * ax.bbox.size / ax.figure.dpi)
+
+
+def _keep_apart(places: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Fit the boxes into the unit square, below a margin for loops, and push apart those that overlap."""
+    low, high = sizes / 2, 1 - sizes / 2 - [0, 0.08]
+    places, reach = low + places * (high - low), (sizes[:, None] + sizes) / 2
+    for _ in range(_RELAXATIONS):
+        offsets = (places[:, None] - places) / reach
+        distances = np.maximum(np.linalg.norm(offsets, 4, axis=2, keepdims=True), 1e-9)
+        pushes = offsets / distances * np.maximum(1.1 - distances, 0) * reach
+        places = np.clip(places + pushes.sum(axis=1) / 4, low, high)
+    return places
+
+
 def draw_network(ax: Axes, weights: np.ndarray, labels: Sequence[str], tints: Any, numbered: bool = True) -> str:
     """Boxes joined by arrows, which are as thick as `weights` (nodes, nodes) is large, and dashed where it is negative.
 
@@ -54,10 +72,11 @@ def draw_network(ax: Axes, weights: np.ndarray, labels: Sequence[str], tints: An
     drawn = edges[np.argsort(-abs(weights[tuple(edges.T)]), kind="stable")[:_MOST_EDGES]]
     kept = np.zeros_like(weights)
     kept[tuple(drawn.T)] = weights[tuple(drawn.T)]
-    places, size = lay_out(kept), float(np.clip(13 - 0.3 * len(labels), 6.5, 10))
+    size = float(np.clip(12 - 0.3 * len(labels), 6.5, 10))
+    texts = ["\n".join(fill(short(line, 40), 18) for line in label.split("\n")) for label in labels]
+    places = _keep_apart(lay_out(kept), _box_sizes(ax, texts, size))
     boxes = []
-    for (across, up), label, tint in zip(places, labels, tints, strict=True):
-        lines = "\n".join(fill(short(line, 30), 16) for line in label.split("\n"))
+    for (across, up), lines, tint in zip(places, texts, tints, strict=True):
         style = {"boxstyle": "round,pad=0.35", "facecolor": 0.7 + 0.3 * np.asarray(tint[:3]), "edgecolor": tint}
         text = ax.text(across, up, lines, ha="center", va="center", size=size, color="black", bbox=style, **PLAIN)
         boxes.append(text)
@@ -76,7 +95,7 @@ def draw_network(ax: Axes, weights: np.ndarray, labels: Sequence[str], tints: An
             _draw_loop(ax, boxes[source], number, style)
         else:
             _draw_arrow(ax, boxes[source], boxes[target], 0.16 if kept[target, source] else 0.04, number, style)
-    ax.set(xlim=(-0.14, 1.14), ylim=(-0.1, 1.22))
+    ax.set(xlim=(0, 1), ylim=(0, 1))
     ax.set_axis_off()
     return f"the {len(drawn)} heaviest of {len(edges)} edges" if len(drawn) < len(edges) else ""
 

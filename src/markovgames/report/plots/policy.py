@@ -20,6 +20,7 @@ from markovgames.report.plots.axes import (
     MOST_COLOURS,
     MOST_ROWS,
     PLAIN,
+    SUMMARY_ROWS,
     add_legend,
     axes_or_new,
     colours,
@@ -33,7 +34,6 @@ from markovgames.report.plots.axes import (
     spread,
 )
 from markovgames.report.plots.subjects import check_states, policy_of, step_of
-from markovgames.report.words import counted
 
 _MOST_STEPS = 120
 _MOST_STATE_STEPS = 5_000_000
@@ -53,7 +53,7 @@ def plot_policy(result: Any, player: int = 0, *, states: Iterable[int] | None = 
     if states is None:
         choosing = np.flatnonzero(spaces.actions[:, player] > 1)
         chosen = choosing if len(choosing) else np.arange(spaces.num_states)
-        blocks = np.array_split(chosen, min(len(chosen), MOST_ROWS))
+        blocks = np.array_split(chosen, len(chosen) if len(chosen) <= MOST_ROWS else SUMMARY_ROWS)
     else:
         blocks = list(check_states(spaces, states, MOST_ROWS)[:, None])
     single = len(blocks[0]) == 1
@@ -68,7 +68,7 @@ def plot_policy(result: Any, player: int = 0, *, states: Iterable[int] | None = 
         _draw_bands(ax, shares, palette, np.append(steps, policy.num_steps) - 0.5)
         cut = "" if policy.valid_for is None else f" (an equilibrium from the first {policy.valid_for:,} only)"
         ax.set_xlabel(f"step{cut}")
-    label_rows(ax, [_block_name(spaces, block) for block in blocks])
+    label_rows(ax, [short(spaces.states[block[0]]) for block in blocks], "state" if single else "first state of block")
     ax.spines[["top", "right", "left"]].set_visible(False)
     remark = "" if single else f"means over {sum(map(len, blocks)):,} states, in {len(blocks)} blocks"
     set_title(ax, f"Play of {short_player(spaces, player)}", remark)
@@ -133,11 +133,6 @@ def _draw_bands(ax: Axes, shares: np.ndarray, palette: np.ndarray, edges: np.nda
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
 
 
-def _block_name(spaces: Spaces, block: np.ndarray) -> str:
-    first, last = spaces.states[block[0]], spaces.states[block[-1]]
-    return short(first) if len(block) == 1 else f"{short(first, 16)} to {short(last, 16)}"
-
-
 def plot_joint(result: Any, state: int = 0, *, step: int | None = None, ax: Axes | None = None) -> Axes:
     """The distribution of joint actions in a state: a matrix if two players have a choice, else the likeliest."""
     policy, step = policy_of(result), step_of(result, step)
@@ -156,7 +151,7 @@ def plot_joint(result: Any, state: int = 0, *, step: int | None = None, ax: Axes
     ax.set_xlabel("probability")
     ax.margins(x=0.12)
     lighten(ax, "x")
-    set_title(ax, title, f"the {len(shown)} likeliest of {counted(played, 'joint action')}" * (played > len(shown)))
+    set_title(ax, title, f"the {len(shown)} likeliest of {played:,} joint actions" if played > len(shown) else "")
     return ax
 
 

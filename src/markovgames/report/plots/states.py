@@ -12,6 +12,7 @@ from markovgames.model.game import Game
 from markovgames.report.plots.axes import (
     GREY,
     MOST_ROWS,
+    SUMMARY_ROWS,
     add_legend,
     axes_or_new,
     colours,
@@ -23,13 +24,14 @@ from markovgames.report.plots.axes import (
     short_player,
 )
 from markovgames.report.plots.subjects import check_states
-from markovgames.report.summaries import largest
+from markovgames.report.summaries import largest, visit_shares
 from markovgames.report.verdicts import certificate_of
 from markovgames.report.words import without_rounding
 from markovgames.solvers.solution import Solution
 
 _MARKERS = "osD^vP"
 _BINS = 40
+_MOST_LINEAR = 200
 
 
 def plot_values(result: Any, *, states: Iterable[int] | None = None, ax: Axes | None = None) -> Axes:
@@ -45,6 +47,8 @@ def plot_gaps(result: Any, *, states: Iterable[int] | None = None, ax: Axes | No
     game, title = certificate.game, f"{CONCEPTS[certificate.concept]} gaps ({certificate.gap_kind})"
     players = np.sort(largest(certificate.gaps.max(axis=0), len(_MARKERS)))
     ax = _plot_table(game, certificate.gaps, players, states, title, "gain from the best deviation", ax)
+    if states is None and game.num_states > _MOST_LINEAR:  # the few states that stand out matter most
+        ax.set(yscale="log", ylim=(0.6, 1.5 * game.num_states))
     ax.axvline(0, color=GREY, linewidth=1, zorder=1)
     # Gaps far below eps are noise, which a tight axis would blow up into a pattern.
     if abs(certificate.gaps).max() <= (eps := (game.scales.default_eps * certificate.unit).max()):
@@ -97,9 +101,6 @@ def _draw_histograms(ax: Axes, table: np.ndarray, palette: np.ndarray) -> list[A
     edges = np.linspace(low - margin, high + margin, _BINS + 1)
     counts = np.array([np.histogram(column, edges)[0] for column in table.T])
     ax.set_ylabel("states")
-    if counts.max() > 100 * counts[counts > 0].min():  # the few states that stand out matter most
-        ax.set_yscale("log")
-        ax.set_ylim(0.6, 1.5 * counts.max())
     return [
         ax.stairs(row, edges, fill=True, facecolor=(*colour[:3], 0.25), edgecolor=colour, linewidth=1.3)
         for row, colour in zip(counts, palette, strict=True)
@@ -109,11 +110,13 @@ def _draw_histograms(ax: Axes, table: np.ndarray, palette: np.ndarray) -> list[A
 def plot_occupancy(result: Any, player: int = 0, *, ax: Axes | None = None) -> Axes:
     """Each state's share of play from the start, discounted as `player` does. Past 24 states, the most visited."""
     certificate = certificate_of(result)
-    game, visits = certificate.game, certificate.occupancy(player)
-    shares, remark = visits / (visits.sum() or 1), ""
-    rows = np.arange(game.num_states)
+    return plot_shares(certificate.game, visit_shares(certificate, player), player, ax)
+
+
+def plot_shares(game: Game, shares: np.ndarray, player: int, ax: Axes | None) -> Axes:
+    rows, remark = np.arange(game.num_states), ""
     if game.num_states > MOST_ROWS:
-        rows = largest(shares, np.clip(np.count_nonzero(shares > 1e-12), 1, MOST_ROWS))
+        rows = largest(shares, np.clip(np.count_nonzero(shares > 1e-12), 1, SUMMARY_ROWS))
         remark = f"the top {len(rows)} of {game.num_states:,} states, with {100 * shares[rows].sum():.3g}% of play"
     ax = axes_or_new(ax, height_of(len(rows)))
     ax.barh(range(len(rows)), shares[rows], color=colours(1))
