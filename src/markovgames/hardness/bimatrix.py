@@ -66,7 +66,7 @@ def compile_bimatrix(game: Game | Any, eps: float = 0.01) -> CompiledBimatrix:
 
 
 def _payoffs_and_bar(player: str, rival: str, payoffs: np.ndarray) -> Iterator[Gate]:
-    """`payoffs` is (own actions, rival's actions), in [0, 1]. The payoff wires stay in [1/4, 3/4] whatever is played."""
+    """`payoffs` is (own actions, rival's actions), in [0, 1]. The payoff wires always lie in [1/4, 3/4]."""
     actions, replies = payoffs.shape
     for action, weights in enumerate((payoffs / (2 * replies)).tolist()):
         yield Sum(f"{player}_payoff_{action}", {f"{rival}_{reply}": weights[reply] for reply in range(replies)}, 0.25)

@@ -1,4 +1,7 @@
-"""`compile_circuit`: a turn-based game whose stationary equilibria solve a circuit. docs/hardness-proof.md proves it."""
+"""`compile_circuit`: a turn-based game whose stationary equilibria solve a circuit.
+
+docs/hardness-proof.md proves the accuracies.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +14,7 @@ from markovgames.hardness.colouring import colour_circuit
 from markovgames.hardness.equivalences import check_eps, initial_eps, raise_discount, stationary_rows
 from markovgames.hardness.gadgets import DISCOUNT, per_state_game, reading_probabilities, two_player_game
 from markovgames.hardness.gates import quoted
+from markovgames.model.faults import ROUNDING
 from markovgames.model.game import Game
 from markovgames.model.policy import Policy
 from markovgames.solvers import turn_based
@@ -55,9 +59,10 @@ class CompiledCircuit:
         # A complement's test reads itself and one original wire.
         wires = np.concatenate([given, 1 - coefficients[len(given) :, : len(given)] @ given])
         tests = coefficients @ wires - thresholds
-        negative, positive = tests < -tolerance, tests > tolerance
+        tie = tolerance + ROUNDING * self.circuit.largest_weight
+        negative, positive = tests < -tie, tests > tie
         # A wire held at 1 is worth 1/4 to its owner, who with two players also owns the wires that read it.
-        onward = reading_probabilities(self._tests) @ (negative / 4 if self.players == "two" else 0.0 * negative)
+        onward = reading_probabilities(self._tests) @ negative / 4 if self.players == "two" else 0.0
         helpers = np.select([negative, positive], [1.0, 0.0], (1 - onward) / (2 - onward))
         ones = np.concatenate([wires, helpers, [0.0]])
         return Policy.correlated(self.game, np.column_stack([1 - ones, ones]).ravel())

@@ -34,6 +34,7 @@ _BOUNDING_SWEEPS = 300
 # In units of each player's range of rewards.
 _TIE = 1e-11
 _TOLERANCE = 1e-9
+_MARGIN = 1e-4
 _BYTES_PER_ENTRY = 1_000
 # Past this share of all rows, leaving out the rest saves less than another round costs.
 _NEARLY_ALL = 0.75
@@ -49,12 +50,16 @@ class _Turns(NamedTuple):
     """A game, or some of its rows, as Q = rewards + moves @ V.
 
     V holds each state's value to its owner, then each state's value to the other player. Q does the same for rows.
+    A row that can stay in its state is repeated until it leaves. That multiplies Q − V by 1 / `leaving` and so keeps
+    its sign, while absorbing states get their exact values in one sweep, whatever the discount.
     """
 
     states: np.ndarray  # (rows,) ascending, with every state present
     firsts: np.ndarray  # (states,) each state's first row
     rewards: np.ndarray  # (2 × rows,) centred, and scaled to a range of 1
     moves: sparse.csr_array  # (2 × rows, 2 × states) discounted
+    leaving: np.ndarray  # (2, rows) 1 − discount × the probability of staying
+    reach: float  # no value is larger in size
 
     def q_values(self, values: np.ndarray) -> np.ndarray:
         """(2, rows) from (2, states)."""
@@ -72,9 +77,14 @@ class _Turns(NamedTuple):
         """The rows of the states that have more than one."""
         return np.flatnonzero(np.bincount(self.states)[self.states] > 1)
 
+    def relative_to(self, values: np.ndarray) -> "_Turns":
+        """The same equations for V − `values`, which keeps large common parts out of HiGHS's arithmetic."""
+        return self._replace(rewards=(self.q_values(values) - values[:, self.states]).ravel())
+
     def restricted(self, rows: np.ndarray) -> "_Turns":
         both, states = np.concatenate([rows, rows + len(self.states)]), self.states[rows]
-        return _Turns(states, starts_of(np.bincount(states))[:-1], self.rewards[both], self.moves[both])
+        firsts = starts_of(np.bincount(states))[:-1]
+        return _Turns(states, firsts, self.rewards[both], self.moves[both], self.leaving[:, rows], self.reach)
 
 
 class _Program(NamedTuple):
@@ -114,16 +124,16 @@ def _rounds(turns: _Turns, request: Request, stats: dict[str, int]) -> Iterator[
     yield turns.best_rows(turns.q_values(values)[0], _TIE), np.ones(len(turns.firsts))
     while not request.deadline.passed:
         candidates |= candidates.mean() > _NEARLY_ALL
-        rows, bounds = _undominated(turns, np.flatnonzero(candidates), request.deadline)
-        restricted = turns.restricted(rows)
-        if (unknowns := _solve(_program(restricted, bounds), request, stats)) is None:
+        rows, centre, radius = _undominated(turns, np.flatnonzero(candidates), request.deadline)
+        restricted = turns.restricted(rows).relative_to(centre)
+        if (unknowns := _solve(_program(restricted, radius), request, stats)) is None:
             return
-        values = unknowns[: values.size].reshape(2, -1)
+        values = centre + unknowns[: values.size].reshape(2, -1)
         picked = np.ones((2, len(rows)))
         picked[:, restricted.contested_rows()] = unknowns[values.size :].reshape(2, -1)
         pairs = rows[[restricted.best_rows(side) for side in picked]]
         q_values = turns.q_values(values)
-        yield pairs, _mixture(q_values[1, pairs], values[1])
+        yield pairs, _mixture(turns.leaving[1, pairs] * (q_values[1, pairs] - values[1]))
         better = ~candidates & (q_values[0] > values[0, turns.states] + _TIE)
         if not better.any():
             return
@@ -136,14 +146,31 @@ def _turns(game: Game) -> _Turns:
     states = np.repeat(np.arange(count), np.diff(game.spaces.row_starts))
     spread = scales.high - scales.low
     rewards = (game.rewards - scales.centre) / np.where(spread > 0, spread, 1)
-    by_player = sparse.block_diag([discount * game.transitions for discount in game.discount], format="csr")
-    rows = (np.stack([owners, 1 - owners])[:, states] * game.num_rows + np.arange(game.num_rows)).ravel()
-    columns = (np.stack([owners, 1 - owners]) * count + np.arange(count)).ravel()
-    return _Turns(states, game.spaces.row_starts[:-1], rewards.T.ravel()[rows], by_player[rows][:, columns])
+    stays = game.transitions.multiply(_members(states))
+    leaving = 1 - np.outer(game.discount, stays.sum(axis=1))
+    moves = sparse.block_diag([discount * (game.transitions - stays) for discount in game.discount], format="csr")
+    # From one player after the other, to the owner before the other player.
+    roles = np.stack([owners, 1 - owners])
+    rows = (roles[:, states] * game.num_rows + np.arange(game.num_rows)).ravel()
+    columns = (roles * count + np.arange(count)).ravel()
+    leaving = leaving.ravel()[rows]
+    return _Turns(
+        states,
+        game.spaces.row_starts[:-1],
+        rewards.T.ravel()[rows] / leaving,
+        sparse.diags_array(1 / leaving, format="csr") @ moves[rows][:, columns],
+        leaving.reshape(2, -1),
+        abs(rewards).max() * scales.duration.max(),
+    )
+
+
+def _members(states: np.ndarray) -> sparse.csr_array:
+    """(rows, states) with a 1 at each row's state."""
+    return sparse.csr_array((np.ones(len(states)), (np.arange(len(states)), states)))
 
 
 def _warm_up(turns: _Turns, deadline: Deadline) -> tuple[np.ndarray, np.ndarray]:
-    """Value iteration with shrinking steps, which need not settle: its last values, and which rows it was still playing."""
+    """Value iteration with shrinking steps, which need not settle: its last values, and the rows still in play."""
     values = np.zeros((2, len(turns.firsts)))
     played = np.zeros(len(turns.states), bool)
     for sweep in range(_WARM_UP_SWEEPS + _WATCHED_SWEEPS):
@@ -156,11 +183,10 @@ def _warm_up(turns: _Turns, deadline: Deadline) -> tuple[np.ndarray, np.ndarray]
     return values, played
 
 
-def _undominated(turns: _Turns, rows: np.ndarray, deadline: Deadline) -> tuple[np.ndarray, np.ndarray]:
-    """Those of `rows` that an equilibrium of their game may play, and (lower, upper) bounds on its values."""
+def _undominated(turns: _Turns, rows: np.ndarray, deadline: Deadline) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Those of `rows` that an equilibrium of their game may play, and the centre and radius of its values."""
     game = turns.restricted(rows)
-    reach = abs(game.rewards).max() / (1 - game.moves.sum(axis=1).max())
-    lower = np.full((2, len(game.firsts)), -reach)
+    lower = np.full((2, len(game.firsts)), -game.reach)
     upper, kept = -lower, np.ones(len(rows), bool)
     for _ in range(_BOUNDING_SWEEPS):
         width = upper - lower
@@ -169,24 +195,24 @@ def _undominated(turns: _Turns, rows: np.ndarray, deadline: Deadline) -> tuple[n
         kept &= most[0] >= assured[game.states] - _TOLERANCE
         lower = np.stack([assured, -game.largest(np.where(kept, -least[1], -np.inf))])
         upper = game.largest(np.where(kept, most, -np.inf))
-        if (width - (upper - lower)).max() < 1e-4 or deadline.passed:
+        if (width - (upper - lower)).max() < _MARGIN or deadline.passed:
             break
-    return rows[kept], np.stack([lower - 1e-4, upper + 1e-4])
+    return rows[kept], (lower + upper) / 2, (upper - lower) / 2 + _MARGIN
 
 
-def _program(turns: _Turns, bounds: np.ndarray) -> _Program:
+def _program(turns: _Turns, radius: np.ndarray) -> _Program:
     """The unknowns are V, then for each contested row whether it is the low one, then whether it is the high one.
 
-    A condition whose binary is 0 is slackened by the most that `bounds` allow V and Q to differ.
+    A condition whose binary is 0 is slackened by the most that V and Q can differ while |V| is within `radius`.
     """
     count, free = len(turns.states), turns.contested_rows()
     settled = np.setdiff1d(np.arange(2 * count), [free, count + free])
-    members = sparse.csr_array((np.ones(count), (np.arange(count), turns.states)))
+    members = _members(turns.states)
     excess = sparse.block_diag([members, members], format="csr") - turns.moves  # V − Q = excess @ V − rewards
     own, other = excess[free], excess[count + free]
     own_rewards, other_rewards = turns.rewards[free], turns.rewards[count + free]
-    own_above, other_above = (bounds[1][:, turns.states] - turns.q_values(bounds[0]))[:, free].clip(0)
-    other_below = (turns.q_values(bounds[1]) - bounds[0][:, turns.states])[1, free].clip(0)
+    own_above, other_above = (radius[:, turns.states] - turns.q_values(-radius))[:, free].clip(0)
+    other_below = (turns.q_values(radius) + radius[:, turns.states])[1, free].clip(0)
     picks = members[free][:, np.unique(turns.states[free])].T
     ones, diagonal = np.ones(picks.shape[0]), sparse.diags_array
     conditions: list[tuple[list[Any], Any, Any]] = [
@@ -204,7 +230,7 @@ def _program(turns: _Turns, bounds: np.ndarray) -> _Program:
     return _Program(
         sparse.block_array([blocks for blocks, _, _ in conditions], format="csc"),
         np.hstack([np.broadcast_arrays(low, high) for _, low, high in conditions]),
-        np.hstack([bounds.reshape(2, -1), np.repeat([[0.0], [1.0]], 2 * len(free), axis=1)]),
+        np.hstack([np.outer([-1, 1], radius), np.repeat([[0.0], [1.0]], 2 * len(free), axis=1)]),
         2 * len(free),
     )
 
@@ -252,8 +278,8 @@ def _polished(highs: highspy.Highs, binaries: int) -> np.ndarray:
     return np.array(highs.getSolution().col_value) if solved else unknowns
 
 
-def _mixture(q_values: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """(2, states) the probabilities with which the low and high `q_values` average to `values`."""
-    low, high = q_values
-    share = np.divide(values - low, high - low, out=np.zeros(len(values)), where=high > low).clip(0, 1)
+def _mixture(advantages: np.ndarray) -> np.ndarray:
+    """(2, states) the probabilities with which the other player's Q − V in the low and high rows average to 0."""
+    low, high = advantages
+    share = np.divide(low, low - high, out=np.zeros(len(low)), where=high > low).clip(0, 1)
     return np.stack([1 - share, share])
