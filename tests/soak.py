@@ -46,7 +46,7 @@ def draw_options(rng, game):
 
 def naive_evaluation(game, policy, concept):
     """With an offset taken off the rewards where that is harmless, or the reference's own rounding would swamp eps."""
-    if game.can_terminate or game.is_acyclic:
+    if game.can_terminate or game.is_acyclic or game.is_time_varying:
         return naive.evaluate(game, policy, concept)
     offset = game.rewards.min(axis=0)
     shifted = mg.Game.from_rows(

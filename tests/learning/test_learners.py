@@ -113,9 +113,9 @@ def test_ucbvi_has_sublinear_regret_where_epsilon_greedy_has_linear():
     mdp = random_game(8, states=5, players=1, actions=3, horizon=4, noise=mg.Bernoulli())
     growth = {}
     for method in ("ucbvi", "epsilon-greedy"):
-        early, late = mg.learn(mdp, method, episodes=200_000, curve=[20_000]).curve["regret"]
+        early, late = mg.learn(mdp, method, episodes=1_000_000, curve=[10_000]).curve["regret"]
         growth[method] = late / early
-    assert growth["ucbvi"] < 4 < 5 < growth["epsilon-greedy"]
+    assert growth["ucbvi"] < 20 and growth["epsilon-greedy"] > 70  # √100 against 100
 
 
 def test_a_centralised_learner_refuses_a_wide_game_at_once():

@@ -5,7 +5,7 @@ import markovgames as mg
 from learning_aids import PlayedGame
 from markovgames.games.locks import combination_lock
 from markovgames.learning import estimate_gap
-from sample_games import random_game, random_policy
+from sample_games import matrix_game, random_game, random_policy
 
 TIMINGS = [
     {"horizon": 1},
@@ -28,6 +28,12 @@ def test_intervals_cover_the_exact_gap_and_are_narrow(kind):
         errors.append(max(abs(estimate.gap - exact.gap), *abs(estimate.value - exact.value)))
     assert np.mean(covered) >= 0.9  # 60 intervals of 95% fall below this 3 times in 100
     assert np.median(widths) < 0.1 and np.median(errors) < 0.02
+
+
+def test_a_mistake_too_rare_to_be_sampled_is_allowed_for():
+    game = matrix_game([[[1, 1], [0, 0]], [[1, 1], [1, 1]]])
+    policy = mg.Policy.product(game, [[[1 - 1e-6, 1e-6], [0.5, 0.5]]])
+    assert estimate_gap(game, policy).interval[1] >= mg.certify(game, policy).gap == pytest.approx(1e-6)
 
 
 @pytest.mark.parametrize("episodes", [100, 20_000])

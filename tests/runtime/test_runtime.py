@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -28,6 +29,18 @@ def test_a_forked_child_can_solve():
     expected = solved_values(0)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_array_equal(pool.apply_async(solved_values, [0]).get(60), expected)
+
+
+def test_a_copy_sent_to_another_process_is_no_larger_and_needs_no_new_kernels():
+    from markovgames.certificate.backup import back_up
+
+    game = random_game(0, states=300, players=2, actions=3, horizon=3, action_labels=["abc", "def"])
+    solution = mg.solve(game)
+    gaps, compiled = solution.certificate.gaps, len(back_up.signatures)
+    copied, policy = pickle.loads(pickle.dumps((game, solution.policy), protocol=4))
+    assert_array_equal(mg.certify(copied, policy).gaps, gaps)
+    assert (len(back_up.signatures), copied.spaces.menu(0, 1)) == (compiled, ("d", "e", "f"))
+    assert len(pickle.dumps(game)) < 1.2 * game.nbytes
 
 
 def test_an_observer_hears_of_progress_and_can_stop_the_work():

@@ -61,7 +61,7 @@ def discounted_sum(
 def discounted_mean(
     game: Game, policy: Policy, quantity: Any, *, discount: float | None = None, start: Any = None
 ) -> Any:
-    """`discounted_sum` divided by the discounted number of steps played, which is 1/(1 − discount) if play is endless."""
+    """`discounted_sum` over the discounted number of steps played, which is 1/(1 − discount) if play is endless."""
     visits = _discounted_rows(game, policy, discount, start)
     return _total(check_quantity(game, quantity), visits / visits.sum())
 

@@ -1,7 +1,7 @@
 """Arguments that several commands share."""
 
-import re
 import stat
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +13,6 @@ from markovgames.errors import InvalidInput
 if TYPE_CHECKING:
     from markovgames.model.game import Game
 
-_GALLERY_GAME = re.compile(r"[\w-]{2,}(:.*)?", re.DOTALL)  # one letter before a colon is a Windows drive
 
 GameFile = Annotated[
     str,
@@ -22,6 +21,9 @@ GameFile = Annotated[
         help="A table (CSV, TSV, xlsx, Stata), an .nfg file, a saved game, or a gallery game like patrol:size=6.",
         show_default=False,
     ),
+]
+PolicyFile = Annotated[
+    Path, typer.Argument(metavar="POLICY", help="A policy table or a saved policy.", show_default=False)
 ]
 Discount = Annotated[
     str | None,
@@ -65,10 +67,8 @@ def open_game(
     from markovgames.model.labels import label_text
 
     discounts = parse_numbers(discount, "--discount")
-    if _GALLERY_GAME.fullmatch(source) and not _is_file(source):
-        from markovgames.games.by_name import build
-
-        game = build(source, discount=discounts, horizon=horizon)
+    if not _is_file(source) and (gallery := import_module("markovgames.games.by_name")).is_name(source):
+        game = gallery.build(source, discount=discounts, horizon=horizon)
     else:
         game = mg.load(source, discount=discounts, horizon=horizon, terminating=terminating)
     if start is None:

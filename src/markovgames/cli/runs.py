@@ -8,26 +8,15 @@ from markovgames.learning.history_bound import Bound
 from markovgames.learning.run import Run
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
-from markovgames.report.words import columns, counted, each_player, game_line, name
+from markovgames.report.summaries import run_facts
+from markovgames.report.words import columns, each_player, game_line, name
 
 
 def summary(game: Game, run: Run) -> str:
-    cut = "" if game.horizon else f", cut after {counted(run.horizon, 'step')} each"
-    facts = [
-        ("Game", game_line(game)),
-        ("Method", f"{run.method}, seed {run.seed}" + (f" ({run.variant})" if run.variant else "")),
-        ("Played", f"{counted(run.episodes, 'episode')}{cut}; {counted(run.steps, 'step')} in all"),
-        ("Policy", run.policy.describe()),
-        ("CCE gap" if game.num_players > 1 else "Shortfall", f"{run.gap:.3g} from the start ({run.gap_kind})"),
-        ("Value", each_player(game, run.value, ".5g")),
-    ]
-    if run.regret is not None:
-        facts.append(("Regret", f"{run.regret:,.5g} over all episodes"))
-    tables: list[Any] = [facts]
+    tables: list[Any] = [run_facts(run, game)]
     if run.stages is not None:
-        facts.append(("Ended by", "its own test" if run.ended_by == "test" else "the budget, before its test passed"))
         stages = [tuple(f"{count:,}" for count in stage) for stage in run.stages.to_numpy().tolist()]
-        tables.append([tuple(title.replace("_", " ") for title in run.stages), *stages])
+        tables.append([tuple(str(title).replace("_", " ") for title in run.stages), *stages])
     if len(run.points) > 1:
         tables.append(_curve(game, run))
     return "\n\n".join(map(columns, tables))

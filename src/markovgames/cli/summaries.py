@@ -2,13 +2,7 @@
 
 from markovgames.certificate.certificate import Certificate
 from markovgames.model.game import Game
-from markovgames.report.play import play_lines as play_lines
 from markovgames.report.summaries import Summary, summarize_certificate, summarize_game, summarize_solution
-from markovgames.report.words import columns as columns
-from markovgames.report.words import counted as counted
-from markovgames.report.words import each_player as each_player
-from markovgames.report.words import game_line as game_line
-from markovgames.report.words import name as name
 from markovgames.solvers.solution import Solution
 
 

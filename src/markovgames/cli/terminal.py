@@ -13,6 +13,7 @@ Result = TypeVar("Result")
 
 _QUIET_SECONDS = 1.0
 _LOG_SECONDS = 10.0
+_TIDYING_SECONDS = 0.5  # after Ctrl-C, to stop worker processes
 
 
 def note(message: str) -> None:
@@ -24,12 +25,14 @@ class _Display:
 
     def __init__(self) -> None:
         self._latest: tuple[str, float, float | None] = ("working", 0, None)
-        self._compiling = self._told_of_compiling = False
+        self._compiling = self._told_of_compiling = self._closed = False
         self._started = self._logged = time.monotonic()
         self._bar: Any = None
         self._shown: tuple[str, Any] | None = None
 
     def advanced(self, task: str, done: float, total: float | None) -> None:
+        if self._closed:
+            raise KeyboardInterrupt
         self._latest = task, done, total
 
     def compiling(self) -> None:
@@ -64,6 +67,8 @@ class _Display:
         self._bar.update(self._shown[1], completed=done, total=total, refresh=True)
 
     def close(self) -> None:
+        """Work that is still running stops at its next report."""
+        self._closed = True
         if self._bar is not None:
             self._bar.stop()
 
@@ -77,11 +82,12 @@ def with_progress(work: Callable[[], Result]) -> Result:
             return work()
 
     pool = ThreadPoolExecutor(1)
+    future = pool.submit(observed)
     try:
-        future = pool.submit(observed)
         while not wait([future], timeout=0.1).done:
             display.draw()
         return future.result()
     finally:
         display.close()
+        wait([future], timeout=_TIDYING_SECONDS)
         pool.shutdown(wait=False)

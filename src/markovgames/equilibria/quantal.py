@@ -104,7 +104,8 @@ def _trace(game: Game, precision: float, time_limit: float | None, resolution: f
         )
     problem = Problem(game, request.deadline)
     unit = float(problem.units.max())
-    path, points = Logit(problem, np.full(game.num_players, 1 / unit)), []
+    path = Logit(problem, np.full(game.num_players, 1 / unit))
+    points: list[np.ndarray] = []
     with suppress(OutOfTime):
         for caution in CAUTIONS:
             points = []

@@ -78,7 +78,7 @@ def look_up(texts: list[str], numbers: Mapping[str, int]) -> np.ndarray:
 
 
 def match_labels(texts: list[str], numbers: Mapping[str, int], any_case: bool = False) -> np.ndarray:
-    """As `look_up`, but if only one label fits, 2.0 finds 2, any space finds a space and, with `any_case`, A finds a."""
+    """As `look_up`, but if only one label fits, 2.0 finds 2, any space finds a space, and with `any_case` A finds a."""
 
     def loosely(text: str) -> str:
         return (text.casefold() if any_case else text).replace("\xa0", " ").removesuffix(".0")

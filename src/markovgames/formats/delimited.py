@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Collection
 from itertools import chain, islice
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -67,14 +67,16 @@ def _find_header(lines: list[str], header: Header) -> tuple[int, str, list[str]]
 
 def _read_cells(body: bytes, separator: str, width: int, numeric: Collection[int], header_line: int) -> pd.DataFrame:
     """The cells under the header, indexed by line. Only the columns `numeric` may become numbers."""
+    texts: dict[Any, Any] = dict.fromkeys(set(range(width)).difference(numeric), object)
+    blanks: dict[Any, list[str]] = {column: [""] for column in numeric}
     try:
         cells = pd.read_csv(
             io.BytesIO(body),
             sep=separator,
             names=range(width),
-            dtype={column: object for column in set(range(width)).difference(numeric)},
+            dtype=texts,
             keep_default_na=False,
-            na_values={column: [""] for column in numeric},
+            na_values=blanks,
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,

@@ -185,7 +185,8 @@ def _read_actions(
         ]
         menus += [tuple(labels[code] for code in np.frombuffer(menu, np.int64)) for menu in known]
         if "" in labels:
-            unnamed += [(row, column) for row in np.flatnonzero((codes == labels.index("")) & (sizes[state_of] > 1))]
+            blank = codes == labels.index("")
+            unnamed += [(row, column) for row in np.flatnonzero(blank & (sizes[state_of] > 1)).tolist()]
     faults = Faults(InvalidGame)
     faults.add(
         unnamed, lambda cell: f"{table.place(*cell)}: the cell is empty, but other rows of the state name actions"

@@ -41,7 +41,8 @@ def read_policy(path: str | PathLike[str], spaces: Spaces | None) -> Any:
         if archive.header["form"] == "history":
             return _read_history(archive, spaces or own)
         valid_for = archive.header["valid_for"]
-        play = {"supports": _read_supports, "mixtures": _read_mixtures}[archive.header["form"]](archive, spaces or own)
+        read: Any = {"supports": _read_supports, "mixtures": _read_mixtures}[archive.header["form"]]
+        play = read(archive, spaces or own)
         return Policy(play, None if valid_for is None else as_whole_number(valid_for, "valid_for", 1))
 
 

@@ -46,7 +46,7 @@ def read_workbook(file: BinaryIO, header: Header) -> Table:
         if sheet[place].value is None and sheet[place].data_type == "n":
             raise InvalidInput(f"the formula in cell {place} has no result yet; open the file in Excel and save it")
     rows = range(header_row + 1, sheet.max_row + 1)
-    cells = pd.DataFrame(sheet.iter_rows(**body, values_only=True), rows, range(len(names)), dtype=object)
+    cells: Any = pd.DataFrame(sheet.iter_rows(**body, values_only=True), rows, range(len(names)), dtype=object)
     for merged in sheet.merged_cells.ranges:  # a label that spans several rows belongs to each
         if merged.min_row > header_row and merged.min_col <= len(names):
             cells.loc[merged.min_row : merged.max_row, merged.min_col - 1] = cells.at[
@@ -77,7 +77,8 @@ def write_workbook(frame: pd.DataFrame, file: BinaryIO) -> None:
         made.data_type = "s" if isinstance(value, str) else "n"
         return made
 
-    for row in chain([frame.columns], frame.itertuples(index=False, name=None)):
+    sheet.append(list(map(cell, frame.columns)))
+    for row in frame.itertuples(index=False, name=None):
         sheet.append(list(map(cell, row)))
     workbook.save(file)
 

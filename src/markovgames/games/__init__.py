@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from markovgames.games.big_match import big_match
 from markovgames.games.board import Board, BoardGame
 from markovgames.games.calvano import calvano, calvano_prices
 from markovgames.games.chains import forest, river_swim
@@ -9,6 +10,7 @@ from markovgames.games.congestion import congestion, congestion_simulator
 from markovgames.games.fishery import fishery
 from markovgames.games.grids import grid_crossing, grid_meeting
 from markovgames.games.locks import combination_lock
+from markovgames.games.maskin_tirole import maskin_tirole
 from markovgames.games.matrix import (
     MATRIX_GAMES,
     battle_of_the_sexes,
@@ -24,6 +26,7 @@ from markovgames.games.oligopoly import oligopoly
 from markovgames.games.patrol import patrol
 from markovgames.games.random_games import random_game
 from markovgames.games.repeated import repeated
+from markovgames.games.soccer import soccer
 from markovgames.model.game import Game
 
 GALLERY: dict[str, Callable[..., Game]] = {
@@ -32,13 +35,16 @@ GALLERY: dict[str, Callable[..., Game]] = {
         *MATRIX_GAMES.values(),
         repeated,
         nosde,
+        big_match,
         calvano,
+        maskin_tirole,
         oligopoly,
         fishery,
         congestion,
         grid_crossing,
         grid_meeting,
         patrol,
+        soccer,
         combination_lock,
         forest,
         river_swim,
@@ -51,6 +57,7 @@ __all__ = [
     "Board",
     "BoardGame",
     "battle_of_the_sexes",
+    "big_match",
     "calvano",
     "calvano_prices",
     "chicken",
@@ -61,6 +68,7 @@ __all__ = [
     "forest",
     "grid_crossing",
     "grid_meeting",
+    "maskin_tirole",
     "matching_pennies",
     "nosde",
     "oligopoly",
@@ -71,5 +79,6 @@ __all__ = [
     "river_swim",
     "rock_paper_scissors",
     "shapley",
+    "soccer",
     "stag_hunt",
 ]

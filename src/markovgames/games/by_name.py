@@ -11,12 +11,18 @@ from markovgames.errors import InvalidInput, require_choice
 from markovgames.games import GALLERY
 from markovgames.model.game import Game
 
+_NAME = re.compile(r"[\w-]{2,}(:.*)?", re.DOTALL)  # one letter before a colon is a Windows drive
 _NEXT_SETTING = re.compile(r",(?=\s*[\w-]+\s*=)")  # other commas separate the items of a list
 _WORDS: dict[type, dict[str, Any]] = {
     bool: {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False},
     NoneType: {"none": None},
 }
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", NoneType: "none", str: "text"}
+
+
+def is_name(source: str) -> bool:
+    """Whether text that names no file is meant for the gallery, rather than being a mistyped path."""
+    return bool(_NAME.fullmatch(source))
 
 
 def find(name: str) -> Callable[..., Game]:
@@ -30,8 +36,21 @@ def parameters(function: Callable[..., Game]) -> dict[str, inspect.Parameter]:
     return dict(inspect.signature(function, eval_str=True).parameters)
 
 
-def build(text: str, *, discount: Any = None, horizon: int | None = None) -> Game:
-    """The game `name` or `name:parameter=value,...`. `discount` and `horizon`, if given, replace its own."""
+def build(text: str, *, discount: Any = None, horizon: int | None = None, **changes: Any) -> Game:
+    """The game `name` or `name:parameter=value,...`. Any other arguments replace its own."""
+    function, given = read_name(text)
+    known, given = parameters(function), given | changes
+    # A game's structure may depend on its horizon or discount, so the function gets them if it can.
+    timing = {key: value for key, value in (("discount", discount), ("horizon", horizon)) if value is not None}
+    if timing.keys() <= known.keys() and not isinstance(discount, Sequence):
+        return function(**given | timing)
+    if horizon is not None and "horizon" in known:
+        given["horizon"] = horizon
+    return function(**given).replace(**timing)
+
+
+def read_name(text: str) -> tuple[Callable[..., Game], dict[str, Any]]:
+    """The function that `text` names, and the arguments that it gives."""
     name, _, settings = text.partition(":")
     function = find(name)
     known, given = parameters(function), {}
@@ -45,14 +64,7 @@ def build(text: str, *, discount: Any = None, horizon: int | None = None) -> Gam
         if key in given:
             raise InvalidInput(f"{name}: {key} is given twice")
         given[key] = _read_value(value.strip(), known[key])
-
-    # A game's structure may depend on its horizon or discount, so the function gets them if it can.
-    timing = {key: value for key, value in (("discount", discount), ("horizon", horizon)) if value is not None}
-    if timing.keys() <= known.keys() and not isinstance(discount, Sequence):
-        return function(**given | timing)
-    if horizon is not None and "horizon" in known:
-        given["horizon"] = horizon
-    return function(**given).replace(**timing)
+    return function, given
 
 
 def as_text(value: Any) -> str:

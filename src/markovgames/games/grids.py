@@ -34,7 +34,7 @@ def grid_crossing(
     arrive = np.stack([(walk.letters == goal)[cells] for goal, cells in zip("AB", walk.there, strict=True)])
     gains = as_real(prize, "prize") * arrive - as_real(collision, "collision") * collide
     rewards = [walk.mean(gain) for gain in gains]
-    return walk.game([1, 2], starts, rewards, arrive.any(axis=0), discount=discount, horizon=horizon)
+    return walk.game([1, 2], starts, rewards, arrive[0] | arrive[1], discount=discount, horizon=horizon)
 
 
 def grid_meeting(

@@ -7,6 +7,7 @@ from markovgames.errors import InvalidInput, require_choice
 from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
 from markovgames.model.layer import require_table
+from markovgames.runtime.memory import require_memory
 
 
 def combination_lock(
@@ -25,6 +26,8 @@ def combination_lock(
     most_states = 2.0 ** min(horizon, 500) if shape == "tree" else horizon * passwords
     most_rows = most_states * 2.0 ** min(players, 500)
     require_table(most_rows, players, most_rows, copies=8)
+    # A state's label is all the bits entered so far.
+    require_memory(most_states * (horizon + 200), f"labelling {most_states:,.0f} states", "shorten the horizon")
 
     secrets = _draw_secrets(horizon, passwords, np.random.default_rng(as_whole_number(seed, "seed", 0)))
     if shape == "tree":

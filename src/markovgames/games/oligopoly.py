@@ -44,7 +44,7 @@ def oligopoly(
     if firms > _MOST_FIRMS:
         raise TooLarge(f"an oligopoly has at most {_MOST_FIRMS} firms, not {firms}")
     success = efficiency * outlays / (1 + efficiency * outlays)
-    outcomes = levels * (len(outlays) + np.count_nonzero(success))
+    outcomes = levels * (len(outlays) + int(np.count_nonzero(success)))
     require_table((levels * len(outlays)) ** firms, firms, 2 * outcomes**firms, copies=5)
 
     states = list(product(range(1, levels + 1), repeat=firms))

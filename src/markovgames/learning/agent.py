@@ -52,6 +52,7 @@ class Agent(ABC):
 
     # If true, a curve takes a separate run for each budget, rather than asking for policies on the way.
     plans_by_budget = False
+    least_episodes = 1  # below which a curve places no point of its own
 
     def __init__(self, seat: Seat) -> None:
         self.seat = seat

@@ -77,7 +77,7 @@ class Checkpoint:
 def fingerprint(source: Game | Simulator, setting: Setting, environment: Environment) -> str:
     """A digest of all that can be seen of the game. A Python simulator's rules cannot."""
     digest = hashlib.sha256(type(source).__qualname__.encode())
-    parameters = source.parameters if isinstance(source, CompiledSimulator) else []
+    parameters: Any = source.parameters if isinstance(source, CompiledSimulator) else []
     world = environment.world
     for array in (
         *world.table,
@@ -88,5 +88,5 @@ def fingerprint(source: Game | Simulator, setting: Setting, environment: Environ
         setting.reward_range,
         setting.terminating,
     ):
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()[:12]

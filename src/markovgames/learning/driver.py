@@ -63,12 +63,12 @@ def learn(
     source = _as_source(game, horizon, discount, reward_range)
     setting = Setting.of_source(source, horizon, reward_range, episodes, seed)
     name, make_team = _team_maker(method, options, setting.num_players)
-    budgets = _budgets(curve, episodes)
     if gap_episodes is None:
         gap_episodes = 20_000 if isinstance(source, CompiledSimulator) else max(100, min(20_000, episodes))
     elif as_whole_number(gap_episodes, "gap_episodes", 0):
         as_whole_number(gap_episodes, "gap_episodes, unless 0,", 100)
     training = _Training(source, setting, make_team, reward_range is None)
+    budgets = _budgets(curve, episodes, training.team.least_episodes)
     if checkpoint is not None:
         job = {
             "method": name,
@@ -175,10 +175,15 @@ def _team_maker(method: Any, options: dict[str, Any], players: int) -> tuple[str
     return " + ".join(names), partial(AgentTeam, [partial(maker, **options) for maker in makers])
 
 
-def _budgets(curve: Any, episodes: int) -> list[int]:
+def _budgets(curve: Any, episodes: int, least: int) -> list[int]:
     if isinstance(curve, Integral) or not isinstance(curve, Iterable):
         count = min(as_whole_number(curve, "curve", 1), episodes)
-        curve = np.geomspace(episodes, max(1, episodes / _CURVE_SPAN), count).round().astype(int).tolist()
+        curve = (
+            np.geomspace(episodes, min(episodes, max(least, episodes / _CURVE_SPAN)), count)
+            .round()
+            .astype(int)
+            .tolist()
+        )
     budgets = sorted({as_whole_number(budget, "a budget of the curve", 1) for budget in curve} | {episodes})
     if budgets[-1] > episodes:
         raise InvalidInput(f"the curve's budget {budgets[-1]:,} is above episodes={episodes:,}")

@@ -83,7 +83,8 @@ class _PettingZoo(Driver):
 
 class _Parallel(_PettingZoo):
     def reset(self, seed: int | None) -> None:
-        self._see(*self.env.reset(seed=seed), self.env.agents)
+        observations, infos = self.env.reset(seed=seed)
+        self._see(observations, infos, self.env.agents)
 
     def step(self, actions: Mapping[int, int]) -> tuple[list[float], bool, bool]:
         observations, rewards, terminations, truncations, infos = self.env.step(

@@ -32,6 +32,7 @@ class Learner(ABC):
     play: ClassVar[Callable[..., bool]]
     turn: ClassVar[Callable[..., None] | None] = None
     memory: Any
+    least_episodes = 1
 
     def __init__(self, setting: Setting, bytes_per_cell: float, bytes_per_slot: float) -> None:
         spaces = setting.spaces
@@ -42,6 +43,13 @@ class Learner(ABC):
         )
         self.setting = setting
         self.records: dict[str, np.ndarray] = {}
+
+    def require_budget(self, least: int, method: str) -> None:
+        setting, self.least_episodes = self.setting, least
+        if setting.episodes < least:
+            raise InvalidInput(
+                f"{method} needs at least {least:,} episodes at horizon {setting.horizon:,}, not {setting.episodes:,}"
+            )
 
     @abstractmethod
     def plan(self, done: int, most: int) -> tuple[int, int]:
@@ -85,20 +93,13 @@ def as_option(value: Any, name: str, low: float = 0, high: float = math.inf) -> 
     return float(value)
 
 
-def require_budget(setting: Setting, least: int, method: str) -> None:
-    if setting.episodes < least:
-        raise InvalidInput(
-            f"{method} needs at least {least:,} episodes at horizon {setting.horizon:,}, not {setting.episodes:,}"
-        )
-
-
 class SoloAgent(Agent):
     """A decentralised learner that holds one seat, and runs the same compiled functions step by step."""
 
     def __init__(self, seat: Seat, kind: Callable[..., Learner], **options: Any) -> None:
         super().__init__(seat)
         self._learner = kind(Setting.of_seat(seat), **options)
-        self.plans_by_budget = self._learner.plans_by_budget
+        self.plans_by_budget, self.least_episodes = self._learner.plans_by_budget, self._learner.least_episodes
         self._take_turn: Any = self._learner.turn
         self._turn = np.zeros(6, np.int64)
         self._done = self._planned = self._steps = 0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.learning.draws import draw_action
-from markovgames.learning.learner import Learner, as_option, require_budget
+from markovgames.learning.learner import Learner, as_option
 from markovgames.learning.loop import (
     Cue,
     Frame,
@@ -202,7 +202,7 @@ class Probing(Learner):
     def __init__(self, setting: Setting, *, rate: float = 1.1, probe_rate: float = 0.65) -> None:
         spaces, horizon = setting.spaces, setting.horizon
         super().__init__(setting, 84 + 16 * spaces.num_players, 56)
-        require_budget(setting, 2 * horizon, "probing")
+        self.require_budget(2 * horizon, "probing")
         self._probe_rate, self._width = as_option(probe_rate, "probe_rate", 0.001, 0.999), widest_state(spaces)
         cells = np.zeros((horizon * spaces.num_states, 6))
         cells[:, [_WEIGHT, _BOOST, _ENTRY]] = 1, 1, -1

@@ -26,10 +26,11 @@ def judge(source: Game | Simulator, setting: Setting, policy: Policy | HistoryPo
     game = table_of(source)
     if game is not None and isinstance(policy, Policy):
         certificate = certify(game, policy)
-        return Verdict("exact", certificate.gap, (certificate.gap, certificate.gap), certificate.value, certificate)
+        gap = certificate.gap
+        return Verdict(certificate.gap_kind, gap, (gap, gap), certificate.value, certificate)
     if game is not None and isinstance(policy, HistoryPolicy):
         bound = policy.bound(game)
-        return Verdict("upper bound", bound.gap, (0.0, bound.gap), bound.value)
+        return Verdict("estimate" if game.estimated else "upper bound", bound.gap, (0.0, bound.gap), bound.value)
     if isinstance(policy, Policy) and gap_episodes:
         from markovgames.learning.sampled_gap import estimate_gap
 

@@ -234,9 +234,11 @@ def estimate_gap(
     best, obeying_high, guided, obeying_low = results.T * setting.spread
     cut = source.horizon is None and setting.patience < 1
     tail = setting.discount**setting.horizon * setting.spread / (1 - setting.discount) if cut else 0.0
+    # Something rare enough to be missing from every batch leaves no trace in their variance (the rule of three).
+    unseen = tail + setting.ceilings[0] * setting.spread * -np.log(risk) / (_BATCHES * size)
     # Any player could lift the lower end by chance, but only the one with the largest gap can sink the upper end.
-    low = (_limit(guided - obeying_high, risk / 2 / players) - tail).max()
-    high = (_limit(best - obeying_low, 1 - risk / 2) + tail).max()
+    low = (_limit(guided - obeying_high, risk / 2 / players) - unseen).max()
+    high = (_limit(best - obeying_low, 1 - risk / 2) + unseen).max()
     obeying = (obeying_high + obeying_low).mean(axis=0) / 2
     value = obeying + setting.bounds[0] * annuity(setting.discount, setting.horizon)
     return GapEstimate(guided.mean(axis=0) - obeying, value, (max(0.0, float(low)), max(0.0, float(high))), confidence)

@@ -12,7 +12,7 @@ import numpy as np
 
 from markovgames.errors import require_choice
 from markovgames.learning.draws import draw_action, draw_entry, thresholds_of
-from markovgames.learning.learner import Learner, as_option, require_budget
+from markovgames.learning.learner import Learner, as_option
 from markovgames.learning.loop import (
     Cue,
     Frame,
@@ -184,7 +184,7 @@ class Spocmar(Learner):
         if test_episodes is not None:
             self._test = as_whole_number(test_episodes, "test_episodes", 1)
         self._threshold = min(0.01, 3 / self._test) if threshold is None else as_option(threshold, "threshold", 0, 1)
-        require_budget(setting, max(20 * horizon, 2 * (test_episodes or 0) + horizon * (self._rounds or 1)), "spocmar")
+        self.require_budget(max(20 * horizon, 2 * (test_episodes or 0) + horizon * (self._rounds or 1)), "spocmar")
         self.memory = Memory(
             new_frame(setting),
             as_option(rate, "rate"),
@@ -254,7 +254,7 @@ class Spocmar(Learner):
         outside = np.where(memory.covered_by < 0, memory.tested, 0)
         found = np.flatnonzero(outside >= max(1, self._threshold * self._test - 1e-9))
         if self._add == "one" and len(found):
-            found = outside.argmax(keepdims=True)
+            found = np.array([outside.argmax()])
         memory.covered_by[found], stages[-1, _ADDED] = len(stages) - 1, len(found)
         memory.tested[:] = 0
 

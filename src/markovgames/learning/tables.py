@@ -69,7 +69,7 @@ def has_unbounded_rewards(game: Game) -> bool:
 
 def _list_outcomes(layer: Layer) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     source = layer.noise if isinstance(layer.noise, Outcomes) else layer.arrays
-    sizes = np.diff(source.starts.astype(np.int64))
+    sizes: np.ndarray = np.diff(source.starts.astype(np.int64))
     rows = np.repeat(np.arange(len(sizes)), sizes)
     missing = 1 - np.bincount(rows, source.probabilities, len(sizes))
     is_short = missing > 2 * ROUNDING if layer.can_terminate else np.zeros(len(sizes), bool)

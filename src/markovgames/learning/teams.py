@@ -27,6 +27,7 @@ class CompiledTeam:
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
         self.plans_by_budget, self.cuts_episodes = learner.plans_by_budget, learner.cuts_episodes
+        self.least_episodes = learner.least_episodes
         self.policy, self.details = learner.policy, learner.details
         self.get_state, self.set_state = learner.get_state, learner.set_state
 
@@ -48,6 +49,7 @@ class AgentTeam:
             if not isinstance(agent, Agent):
                 raise InvalidInput(f"a method must make an mg.Agent from a Seat, not a {type(agent).__name__}")
         self.plans_by_budget = any(agent.plans_by_budget for agent in self._agents)
+        self.least_episodes = max(agent.least_episodes for agent in self._agents)
         self.cuts_episodes = False
 
     def play(self, environment: Environment, done: int, most: int) -> int:

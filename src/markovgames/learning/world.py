@@ -97,13 +97,13 @@ class Environment:
         self._rng = np.random.default_rng(seed_sequence(setting.seed, key))
         self._callback: Any = None
         compiled = source if isinstance(source, CompiledSimulator) else None
-        port = new_port(
+        port, actions, rewards, draws = new_port(
             spaces.num_players, *((compiled.num_draws, compiled.parameters) if compiled else (0, np.empty(0)))
         )
         if compiled:
             self._callback = compile_transition(compiled.transition)
         elif isinstance(source, Simulator):
-            self._callback = PythonCallback(source, self._rng, *port[:3])
+            self._callback = PythonCallback(source, self._rng, port, actions, rewards)
         self.is_compiled = not isinstance(self._callback, PythonCallback)
         low, high = setting.reward_range
         unbounded = trusted and isinstance(source, Game) and has_unbounded_rewards(source)
@@ -115,7 +115,10 @@ class Environment:
             make_table(source) if isinstance(source, Game) else no_table(),
             np.cumsum(source.initial) if isinstance(source, Game | CompiledSimulator) else np.empty(0),
             np.array([low - slack, high + slack]),
-            *port,
+            port,
+            actions,
+            rewards,
+            draws,
             new_streams(setting.seed, [key]),
             np.zeros(1, np.int64),
             np.zeros((setting.horizon, spaces.num_rows) if counted else (0, 0), np.int64),

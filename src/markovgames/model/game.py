@@ -13,6 +13,7 @@ from scipy import sparse
 
 from markovgames.errors import InvalidGame, InvalidInput
 from markovgames.model.arrays import rows_from_arrays
+from markovgames.model.copies import Immutable
 from markovgames.model.exploration import explore, start_distribution
 from markovgames.model.faults import as_numbers, as_whole_number
 from markovgames.model.labels import Labels
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
-class Game(Summarized):
+class Game(Summarized, Immutable):
     """An immutable stochastic game. Build one with a `from_` method or `markovgames.load`.
 
     A row is a (state, joint action). Rows run state by state, with the last player's action fastest.

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidGame, TooLarge
+from markovgames.model.copies import Immutable
 from markovgames.model.faults import ROUNDING, SUM_TOLERANCE, Faults, as_numbers
 from markovgames.model.noise import Bernoulli, Gaussian, Noise, Outcomes
 from markovgames.model.runs import draw_from_runs, frozen, run_of
@@ -28,7 +29,7 @@ class LayerArrays(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Layer:
+class Layer(Immutable):
     spaces: Spaces
     rewards: np.ndarray  # (rows, players) means
     transitions: sparse.csr_array  # (rows, states)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.errors import InvalidPolicy
+from markovgames.model.copies import Immutable
 from markovgames.model.faults import normalise_runs
 from markovgames.model.runs import frozen, ranges, run_of, starts_of
 from markovgames.model.spaces import MOST_ROWS, Spaces
@@ -60,7 +61,7 @@ def _expand(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mixtures:
+class Mixtures(Immutable):
     spaces: Spaces
     arrays: MixtureArrays
 

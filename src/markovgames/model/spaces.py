@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from markovgames.errors import InvalidGame, InvalidInput, InvalidPolicy, TooLarge
+from markovgames.model.copies import Immutable
 from markovgames.model.faults import Faults, as_numbers, as_whole_number
 from markovgames.model.labels import ActionLabels, Labels, first_difference, label_text, make_labels
 from markovgames.model.runs import frozen, run_of, starts_of
@@ -17,7 +18,7 @@ MOST_ROWS = 2**31 - 1
 Menus = Sequence[Iterable[Hashable]]
 
 
-class Spaces:
+class Spaces(Immutable):
     """Action counts and labels.
 
     `actions` is (states, players). `action_labels` is one list for each player, or a function from a state's
@@ -49,8 +50,7 @@ class Spaces:
         )
         faults.raise_any()
         self.actions = frozen(counts.astype(np.int32))
-        if action_labels is not None:
-            self.action_labels = self._check_menus(action_labels)
+        self._menus = None if action_labels is None else self._check_menus(action_labels)
 
     def _check_menus(self, given: ActionLabels | Menus | Callable[[int], Menus]) -> ActionLabels:
         if callable(given):
@@ -72,7 +72,7 @@ class Spaces:
 
     @cached_property
     def action_labels(self) -> ActionLabels:
-        return ActionLabels.numbered(self.actions)
+        return self._menus or ActionLabels.numbered(self.actions)
 
     def menu(self, state: int, player: int) -> Labels:
         """The labels of a player's actions in a state."""

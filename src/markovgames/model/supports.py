@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from markovgames.model.copies import Immutable
 from markovgames.model.runs import frozen, ranges, starts_of
 from markovgames.model.spaces import Spaces
 from markovgames.runtime.compilation import int64, kernel
@@ -78,7 +79,7 @@ def _has_correlation(arrays: SupportArrays, actions: np.ndarray, marginals: np.n
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Supports:
+class Supports(Immutable):
     spaces: Spaces
     arrays: SupportArrays
 

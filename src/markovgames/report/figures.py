@@ -5,15 +5,19 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator
 from functools import partial
 from io import BytesIO
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from markovgames.errors import require_choice
+from markovgames.formats.atomic import replacing
+from markovgames.formats.files import check_destination
 from markovgames.model.policy import Policy
-from markovgames.report.plots.axes import MOST_ROWS, SUMMARY_ROWS, height_of, set_title
+from markovgames.report.plots.axes import MOST_ROWS, SUMMARY_ROWS, WIDTH, height_of, set_title
 from markovgames.report.plots.graph import plot_graph
 from markovgames.report.plots.network import MOST_NODES
 from markovgames.report.plots.policy import plot_joint, plot_policy
@@ -29,7 +33,7 @@ if TYPE_CHECKING:
 _WIDTH = 6.0
 _MOST_POLICIES = 4
 # Text stays text, so that the browser finds a font for any script. The salt makes the picture the same every time.
-_STYLE = ["default", {"svg.fonttype": "none", "svg.hashsalt": "markovgames"}]
+_STYLE: list[Any] = ["default", {"svg.fonttype": "none", "svg.hashsalt": "markovgames"}]
 
 Plot = Callable[..., Axes]
 
@@ -47,6 +51,18 @@ def draw(plot: Plot, height: float) -> Picture:
         ax = plot(ax=figure.add_subplot())
         figure.savefig(file, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     return Picture(f"data:image/svg+xml;base64,{b64encode(file.getvalue()).decode()}", ax.get_title("left"))
+
+
+def check_picture(path: Path) -> None:
+    require_choice(f"the suffix of {path}", path.suffix.lower(), (".png", ".svg", ".pdf"))
+    check_destination(path)
+
+
+def save_picture(plot: Plot, path: Path) -> None:
+    figure = Figure((WIDTH, 4), dpi=110, layout="constrained")
+    plot(ax=figure.add_subplot())
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix.lower()[1:])
 
 
 def certificate_pictures(verdict: Verdict, shares: np.ndarray) -> Iterator[Picture]:

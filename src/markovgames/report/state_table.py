@@ -75,7 +75,7 @@ def leading_players(verdict: Verdict, count: int) -> list[int]:
 def _choose_states(gains: np.ndarray, shares: np.ndarray, most: int) -> np.ndarray:
     if len(gains) <= most:
         return largest(gains, most)
-    failing = largest(gains, min(np.count_nonzero(gains), (most + 1) // 2))
+    failing = largest(gains, min(int(np.count_nonzero(gains)), (most + 1) // 2))
     ranks = shares.copy()
     ranks[failing] = np.inf
     states = np.sort(largest(ranks, most))

@@ -139,7 +139,8 @@ class Verdict:
         game = self.certificate.game
         if turn.player == self.worst[1] and game.initial[self.worst[0]] == 1:
             return []
-        gain = f"From the start, {player_name(game.spaces, turn.player)} gains the most, {self.certificate.player_gaps[turn.player]:.4g}."
+        most = self.certificate.player_gaps[turn.player]
+        gain = f"From the start, {player_name(game.spaces, turn.player)} gains the most, {most:.4g}."
         return [gain if turn == self.worst_departure else f"{gain} {self._how(turn)}"]
 
     def __str__(self) -> str:

@@ -6,9 +6,10 @@ concurrent callers, or hang forked children.
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from numbers import Integral
 from typing import Self
 
@@ -28,10 +29,22 @@ _WORTH_A_SHARE = 4e-6  # of work in one sweep
 _WORTH_A_PIECE = 4e-5
 _PIECES_PER_THREAD = 16
 
+_default: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+@contextmanager
+def default_threads(threads: int) -> Iterator[None]:
+    """Within this block, work that is given no number of threads takes this many."""
+    token = _default.set(threads)
+    try:
+        yield
+    finally:
+        _default.reset(token)
+
 
 def count_threads(threads: int | None) -> int:
     """`threads`, checked; by default the cores that this process may use."""
-    if threads is None:
+    if threads is None and (threads := _default.get()) is None:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if not isinstance(threads, Integral) or threads < 1:
         raise InvalidInput(f"threads must be a whole number of at least 1, not {threads!r}")

@@ -1,6 +1,6 @@
 """The kernels of backward induction: form each state's stage game, solve it, and record the play and its value."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,8 +50,8 @@ def _arrays_of(induction: Induction, backup: int) -> tuple[np.ndarray, np.ndarra
 
 
 @inlined
-def expected_value(layer: LayerArrays, row: int, values: np.ndarray) -> float:
-    """The mean of `values` (states,) over a row's successors."""
+def expected_value(layer: Any, row: int, values: np.ndarray) -> float:
+    """The mean of `values` (states,) over a row's successors, in a layer or in a chain with the same fields."""
     one = uint64(1)
     entry, stop = uint64(layer.starts[row]), uint64(layer.starts[row + one])
     if stop - entry == uint64(len(values)):

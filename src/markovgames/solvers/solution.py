@@ -94,6 +94,7 @@ def make_solution(
     policy: Policy,
     method: str,
     proved: tuple[np.ndarray, np.ndarray] | None = None,
+    /,
     **stats: Any,
 ) -> Solution:
     return Solution(request.game, policy, request.concept, method, request.eps, proved, stats, request.threads)

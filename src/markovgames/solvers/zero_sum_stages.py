@@ -50,7 +50,7 @@ class StageGames:
             failed = np.flatnonzero(gaps > max(good_enough, noise))
             for state in failed:
                 if not self._deadline.passed:
-                    self._solve_by_fallback(state)
+                    self._solve_by_fallback(int(state))
             gaps = self._sweep(np.inf) if len(failed) else gaps
         return least_and_most(gaps)[1]
 

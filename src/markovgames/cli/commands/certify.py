@@ -13,9 +13,7 @@ from markovgames.errors import InvalidInput
 
 def certify(
     game_file: options.GameFile,
-    policy_file: Annotated[
-        Path, typer.Argument(metavar="POLICY", help="A policy table or a saved policy.", show_default=False)
-    ],
+    policy_file: options.PolicyFile,
     concept: options.Concept = "cce",
     discount: options.Discount = None,
     horizon: options.Horizon = None,

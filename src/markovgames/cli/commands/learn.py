@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import markovgames as mg
-from markovgames.cli import options
+from markovgames.cli import options, pages
 from markovgames.cli.terminal import note, with_progress
 from markovgames.errors import InvalidInput
 
@@ -35,6 +35,7 @@ def learn(
         int | None, typer.Option(min=1, help="Compress the saved policy to this many products for each step and state.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the policy.")] = None,
+    report: pages.ReportFile = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Learn an equilibrium by playing episodes, and print its gap and values."""
@@ -46,6 +47,9 @@ def learn(
     kind = learner_class(method.lower(), settings, 1)
     if components and not (out and kind.learns_mixtures):
         raise InvalidInput("--components compresses what --out saves, for probing and spocmar")
+    pages.check(report, game_file, out, checkpoint)
+    if out and checkpoint and out.resolve() == checkpoint.resolve():
+        raise InvalidInput("--out and --checkpoint need different files")
     if out:
         options.refuse_overwriting(out, game_file)
         check_destination(out)
@@ -65,6 +69,7 @@ def learn(
     elif out:
         run.policy.save(out)
         note(f"saved the policy to {out}")
+    pages.save(run, report, game_file)
 
 
 def _parse_option(text: str) -> tuple[str, Any]:

@@ -1,6 +1,6 @@
 """A grid game on its board."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ def plot_board(
     player: int = 0,
     *,
     board: Board | None = None,
-    moves: Mapping[Hashable, Cell] = MOVES,
+    moves: Mapping[Any, Cell] = MOVES,
     ax: Axes | None = None,
 ) -> Axes:
     """The players on their board in `state`, by default the start.
@@ -103,7 +103,7 @@ def _draw_moves(
     policy: Policy,
     step: int,
     board: Board,
-    moves: Mapping[Hashable, Cell],
+    moves: Mapping[Any, Cell],
     states: list[int],
     player: int,
     colour: np.ndarray,

@@ -48,7 +48,7 @@ def _stretch(span: np.ndarray) -> float:
 def _box_sizes(ax: Axes, texts: list[str], size: float) -> np.ndarray:
     """(nodes, 2) about how much of the axes each box takes, with room around it for arrows."""
     letters = np.array([(max(map(len, text.split("\n"))), text.count("\n") + 1) for text in texts])
-    return (letters * [0.6, 1.2] + 2.6) * size / (72 * ax.bbox.size / ax.figure.dpi)
+    return (letters * [0.6, 1.2] + 2.6) * size / (72 * np.asarray(ax.bbox.size) / ax.figure.dpi)
 
 
 def _keep_apart(places: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -104,7 +104,9 @@ def _draw_arrow(ax: Axes, source: Any, target: Any, bend: float, number: str, st
     start, end = np.array(source.get_position()), np.array(target.get_position())
     # The boxes take their size as they are drawn, so the arrows that stop at them are drawn later.
     ends = {"patchA": source.get_bbox_patch(), "patchB": target.get_bbox_patch(), "zorder": 4}
-    ax.add_artist(FancyArrowPatch(start, end, connectionstyle=f"arc3,rad={bend}", in_layout=False, **ends, **style))
+    ax.add_artist(
+        FancyArrowPatch(tuple(start), tuple(end), connectionstyle=f"arc3,rad={bend}", in_layout=False, **ends, **style)
+    )
     if number:
 
         def middle(_: Any) -> Affine2D:
@@ -121,7 +123,8 @@ def _draw_arrow(ax: Axes, source: Any, target: Any, bend: float, number: str, st
 def _draw_loop(ax: Axes, box: Any, number: str, style: dict[str, Any]) -> None:
     """A loop of fixed size on top of the box, measured in inches from the box's centre."""
     size, lines = box.get_fontsize() / 72, box.get_text().count("\n") + 1
-    inches = ax.figure.dpi_scale_trans + ScaledTranslation(*box.get_position(), ax.transData)
+    across, up = box.get_position()
+    inches = ax.figure.dpi_scale_trans + ScaledTranslation(across, up, ax.transData)  # type: ignore[arg-type]
     corners = size * (np.array([(-0.5, 0), (-2, 2.4), (2, 2.4), (0.5, 0)]) + np.array([0, 0.35 + 0.58 * lines]))
     path = Path(corners, [Path.MOVETO, Path.CURVE4, Path.CURVE4, Path.CURVE4])
     ax.add_artist(FancyArrowPatch(path=path, transform=inches, in_layout=False, **style))

@@ -75,7 +75,7 @@ def _plot_table(
         rows = np.arange(game.num_states) if states is None else check_states(game.spaces, states, MOST_ROWS)
         ax = axes_or_new(ax, height_of(len(rows)))
         handles = _draw_dots(ax, table[rows], palette)
-        label_rows(ax, [short(game.states[state]) for state in rows])
+        label_rows(ax, [short(game.states[state]) for state in rows.tolist()])
     ax.set_xlabel(quantity)
     ax.locator_params(axis="x", nbins=6)
     lighten(ax)
@@ -116,11 +116,11 @@ def plot_occupancy(result: Any, player: int = 0, *, ax: Axes | None = None) -> A
 def plot_shares(game: Game, shares: np.ndarray, player: int, ax: Axes | None) -> Axes:
     rows, remark = np.arange(game.num_states), ""
     if game.num_states > MOST_ROWS:
-        rows = largest(shares, np.clip(np.count_nonzero(shares > 1e-12), 1, SUMMARY_ROWS))
+        rows = largest(shares, int(np.clip(np.count_nonzero(shares > 1e-12), 1, SUMMARY_ROWS)))
         remark = f"the top {len(rows)} of {game.num_states:,} states, with {100 * shares[rows].sum():.3g}% of play"
     ax = axes_or_new(ax, height_of(len(rows)))
     ax.barh(range(len(rows)), shares[rows], color=colours(1))
-    label_rows(ax, [short(game.states[state]) for state in rows])
+    label_rows(ax, [short(game.states[state]) for state in rows.tolist()])
     ax.set_xlabel("share of visits" if game.discount[player] == 1 else "share of discounted visits")
     ax.set_xlim(left=0)
     ax.locator_params(axis="x", nbins=6)

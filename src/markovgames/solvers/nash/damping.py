@@ -65,4 +65,4 @@ def relax(problem: Problem, strategy: np.ndarray, values: np.ndarray, rates: np.
         _sweep(problem.arena, problem.stage, rate / problem.units, strategy, values, worths, sweep % 2 == 1)
         if problem.twins is not None:
             strategy[:] = strategy[problem.twins]
-            values.flat = problem.mirror_cells(values.ravel())
+            values[:] = problem.mirror_cells(values.ravel()).reshape(values.shape)

@@ -1,0 +1,45 @@
+"""`markovgames simulate`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import markovgames as mg
+from markovgames.cli import options
+from markovgames.cli.terminal import note, with_progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def simulate(
+    game_file: options.GameFile,
+    policy_file: options.PolicyFile,
+    steps: Annotated[int | None, typer.Option(help="In each episode. By default, the horizon.")] = None,
+    episodes: Annotated[int, typer.Option(help="How many to play.")] = 1,
+    discount: options.Discount = None,
+    horizon: options.Horizon = None,
+    terminating: options.Terminating = False,
+    start: options.Start = None,
+    seed: options.Seed = 0,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the panel as CSV, TSV, xlsx or Stata.")] = None,
+) -> None:
+    """Play a policy, and list each step's state, actions and rewards."""
+    from markovgames.cli.frames import frame_text
+    from markovgames.formats.results import results_kind, save_results
+
+    if out:
+        options.refuse_overwriting(out, game_file, policy_file)
+        results_kind(out)
+
+    def work() -> "pd.DataFrame":
+        game = options.open_game(game_file, discount, horizon, terminating, start)
+        panel = mg.simulate(game, mg.load_policy(policy_file, game), steps, episodes=episodes, seed=seed)
+        if out:
+            save_results(panel, out)
+        return panel
+
+    print(frame_text(with_progress(work).drop(columns="row")))
+    if out:
+        note(f"saved the panel to {out}")

@@ -1,0 +1,89 @@
+"""Where a sweep's games come from. A source goes to each worker once."""
+
+import hashlib
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from markovgames.errors import InvalidInput
+from markovgames.experiments.digests import digest
+from markovgames.experiments.grid import GAME_PREFIX, TIMING, Grid, Parameters, combinations, keywords
+from markovgames.formats.files import load
+from markovgames.model.game import Game
+
+
+class Source:
+    """`identity` is all that its games depend on, besides their parameters. Of a user's function that is not known."""
+
+    def __init__(self, make: Callable[..., Any], own_keywords: list[str], identity: str | None) -> None:
+        self._make, self.keywords, self.identity = make, own_keywords, identity
+        self._latest: tuple[str, Any, str] | None = None
+
+    def build(self, parameters: Parameters) -> tuple[Any, str]:
+        """The game or simulator, and what identifies it. Runs of one game come in a row, so the latest is kept.
+
+        A simulator may hold the state of an episode, so each run gets its own.
+        """
+        key, latest = digest(parameters), self._latest
+        if latest is None or latest[0] != key or not isinstance(latest[1], Game):
+            game = self._make(**{name.removeprefix(GAME_PREFIX): value for name, value in parameters.items()})
+            self._latest = latest = key, game, self.identity or digest(game)
+        return latest[1:]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_latest": None}
+
+
+def open_source(game: Any, grid: Grid) -> Source:
+    """Files are read here, so that workers need not see them."""
+    from markovgames.games import by_name
+
+    if isinstance(game, str) and by_name.is_name(game) and not Path(game).is_file():
+        return Source(partial(by_name.build, game), keywords(by_name.read_name(game)[0]), game)
+    if isinstance(game, str | PathLike):
+        with Path(game).expanduser().open("rb") as file:
+            contents = hashlib.file_digest(file, "sha256").hexdigest()
+        return Source(partial(_from_file, _load(game, grid)), ["terminating"], contents)
+    if isinstance(game, Game):
+        return Source(partial(_retimed, game), [], digest(game))
+    if hasattr(game, "reset"):
+        return Source(partial(_call, partial(deepcopy, game), set()), [], digest(game))
+    if not callable(game):
+        raise InvalidInput(
+            f"expected a Game, a Simulator, a file, a gallery name or a function, not {type(game).__name__}"
+        )
+    offered = [key.removeprefix(GAME_PREFIX) for key in grid if key.startswith(GAME_PREFIX)]
+    return Source(partial(_call, game, set(keywords(game, offered))), keywords(game, offered), None)
+
+
+def _load(path: str | PathLike[str], grid: Grid) -> Game:
+    """A table may need the grid's discount or horizon to be a game at all, and some of those may not do."""
+    if len(terminating := grid.get(f"{GAME_PREFIX}terminating", [False])) > 1:
+        raise InvalidInput(f"{GAME_PREFIX}terminating says how to read the file, so it takes one value")
+    failures: list[InvalidInput] = []
+    for timing in combinations({key: grid[key] for key in TIMING if key in grid}):
+        try:
+            return load(path, terminating=terminating[0], **timing)
+        except InvalidInput as failure:
+            if failures and str(failure) == str(failures[0]):
+                break
+            failures.append(failure)
+    raise failures[0]
+
+
+def _from_file(game: Game, terminating: bool = False, **timing: Any) -> Game:
+    return _retimed(game, **timing)
+
+
+def _call(function: Callable[..., Any], accepted: set[str], /, **parameters: Any) -> Any:
+    timing = {key: parameters.pop(key) for key in TIMING if key in parameters and key not in accepted}
+    return _retimed(function(**parameters), **timing)
+
+
+def _retimed(game: Any, **timing: Any) -> Any:
+    if timing and not isinstance(game, Game):
+        raise InvalidInput(f"a simulator states its own {' and '.join(timing)}; sweep over a function that builds it")
+    return game.replace(**timing) if timing else game
