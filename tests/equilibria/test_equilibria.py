@@ -27,8 +27,8 @@ def test_the_search_finds_the_three_of_sgamesolvers_stag_hunt(samples):
 
 
 def test_a_search_repeats_for_its_seed_and_returns_distinct_equilibria():
-    game = mg.games.oligopoly(levels=4, depreciation=0.5, investments=(0, 1))
-    found, again = (equilibria.search(game, 6, seed=1) for _ in range(2))
+    game = mg.games.maskin_tirole()
+    found, again = (equilibria.search(game, 3, seed=1) for _ in range(2))
     strategies = [tuple(each.policy.marginals().round(3)) for each in found]
     assert len(set(strategies)) == len(found) > 1
     assert strategies == [tuple(each.policy.marginals().round(3)) for each in again]
