@@ -10,6 +10,7 @@ from markovgames.analysis.arguments import check_start, check_steps, require_mar
 from markovgames.certificate.certificate import require_game
 from markovgames.errors import InvalidPolicy
 from markovgames.model.faults import as_whole_number
+from markovgames.model.frames import action_columns, label_column
 from markovgames.model.game import Game
 from markovgames.model.labels import label_array, label_text
 from markovgames.model.noise import Outcomes
@@ -187,16 +188,16 @@ def _frame(spaces: Spaces, played: _Block) -> pd.DataFrame:
     order = np.empty(len(played.rows), np.int64)
     order[starts_of(np.bincount(played.episodes))[played.episodes] + played.steps] = np.arange(len(order))
     episodes, steps, rows, rewards, successors = (column[order] for column in played)
-    states = np.searchsorted(spaces.row_starts, rows, side="right") - 1
-    actions = spaces.split_joints(states, rows - spaces.row_starts[states])
+    states, firsts = np.roll(successors, 1), steps == 0
+    states[firsts] = np.searchsorted(spaces.row_starts, rows[firsts], side="right") - 1
     labels, names = label_array([*spaces.states, None]), [label_text(player) for player in spaces.players]
     columns = {
         "episode": episodes,
         "step": steps,
-        "state": labels[states],
-        **{f"a_{name}": spaces.action_labels.take(states, own, actions[:, own]) for own, name in enumerate(names)},
+        "state": label_column(labels, states),
+        **action_columns(spaces, states, rows - spaces.row_starts[states]),
         **{f"u_{name}": rewards[:, own] for own, name in enumerate(names)},
-        "next_state": labels[successors],
+        "next_state": label_column(labels, successors),
         "row": rows,
     }
-    return pd.DataFrame(columns, copy=False).infer_objects()
+    return pd.DataFrame(columns, copy=False)

@@ -22,6 +22,9 @@ from markovgames.runtime.tickets import Tickets
 _OWN_ORDER = frozen(np.empty(0, np.uint32))
 _NO_RESPONSES, _NO_STARTS = np.empty(0, np.int32), frozen(np.empty(0, np.int64))
 
+# The states' own order is kind to the cache. Successors first carries a gain along a whole path in one sweep.
+_ROUNDS_IN_OWN_ORDER = 6
+
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
@@ -117,8 +120,8 @@ def _task(
 def _evaluate_tail(game: Game, policy: Policy, swaps: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Estimates, their error and the best responses when the policy's last step repeats for ever.
 
-    A best response solves an MDP, here by policy iteration. Its improvement sweep runs in place with successors first,
-    so it is a contraction whose change bounds the error, and in an acyclic game it is exact at once.
+    A best response solves an MDP, here by policy iteration. Its improvement sweep runs in place, and is a
+    contraction whose change bounds the error. With successors first, it is exact at once in an acyclic game.
     """
     from markovgames.certificate.chains import discounted_sums, row_weights
 
@@ -128,14 +131,14 @@ def _evaluate_tail(game: Game, policy: Policy, swaps: bool) -> tuple[np.ndarray,
         swaps,
         game.discount,
         scales.centre,
-        game.backward_order,
+        game.backward_order if game.is_acyclic else _OWN_ORDER,
         obedient_responses(spaces),
         spaces.action_starts,
         np.array([sys.maxsize]),
     )
     estimates = np.zeros((1, 2, game.num_states, players))
     current = estimates[0]
-    sweep = _task((layer.arrays, policy.play.supports(last), question), {0: new_scratch(spaces)}, estimates, last)
+    supports, scratches = policy.play.supports(last), {0: new_scratch(spaces)}
 
     def solve(entries: Entries, player: int, sums: np.ndarray, tolerance: float) -> None:
         weights = row_weights(spaces, *entries)
@@ -146,7 +149,7 @@ def _evaluate_tail(game: Game, policy: Policy, swaps: bool) -> tuple[np.ndarray,
 
     with Sweeper(spaces.row_starts, _worst_seconds(game), 1) as sweeper:
         if game.is_acyclic:
-            sweeper.run(sweep)
+            sweeper.run(_task((layer.arrays, supports, question), scratches, estimates, last))
             return current, np.zeros(players), question.responses
         entries = policy.entries(last)
         for player in range(players):
@@ -155,7 +158,7 @@ def _evaluate_tail(game: Game, policy: Policy, swaps: bool) -> tuple[np.ndarray,
         floor, previous, rounds = np.full(players, 2.0**-49), np.full(players, np.inf), 0
         while True:
             before = current.copy()
-            sweeper.run(sweep)
+            sweeper.run(_task((layer.arrays, supports, question), scratches, estimates, last))
             change = abs(current - before).max(axis=1)
             size = np.maximum(abs(current).max(axis=(0, 1)), scales.high - scales.low)
             # Close to the floor, a change that no longer halves is rounding.
@@ -167,4 +170,6 @@ def _evaluate_tail(game: Game, policy: Policy, swaps: bool) -> tuple[np.ndarray,
                 slack = 1e-3 * change[1, player] / scales.duration[player]
                 solve(deviate(spaces, entries, player, question.responses), player, current[1], slack)
             previous, rounds = change[1], rounds + 1
+            if rounds == _ROUNDS_IN_OWN_ORDER:
+                question = question._replace(order=game.backward_order)
             report_progress("finding best responses", rounds)

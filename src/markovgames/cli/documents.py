@@ -7,7 +7,7 @@ import numpy as np
 
 from markovgames.certificate.certificate import Certificate
 from markovgames.model.game import Game
-from markovgames.model.labels import label_text
+from markovgames.model.labels import label_array, label_text
 from markovgames.model.policy import Policy
 from markovgames.model.spaces import Spaces
 from markovgames.solvers.solution import Solution
@@ -84,7 +84,8 @@ def first_step(policy: Policy) -> dict[str, list[dict[str, Any]]]:
     starts, joints, probabilities = policy.entries(0)
     states = np.repeat(np.arange(spaces.num_states), np.diff(starts))
     actions = spaces.split_joints(states, joints)
-    columns = [map(label_text, spaces.action_labels.take(states, player, own)) for player, own in enumerate(actions.T)]
+    coded = (spaces.action_labels.coded(states, player, own) for player, own in enumerate(actions.T))
+    columns = [label_array(map(label_text, labels))[codes].tolist() for labels, codes in coded]
     played = [
         {"actions": labels, "probability": probability}
         for probability, *labels in zip(probabilities.tolist(), *columns, strict=True)

@@ -6,8 +6,25 @@ import pandas as pd
 from markovgames.model.labels import label_array, label_text
 from markovgames.model.mixtures import Mixtures
 from markovgames.model.runs import ranges
+from markovgames.model.spaces import Spaces
 from markovgames.model.supports import Supports, list_entries
 from markovgames.runtime.memory import require_memory
+
+
+def label_column(labels: np.ndarray, codes: np.ndarray) -> pd.Series:
+    """`labels[codes]` with the type that pandas would infer, which it then need not do row by row."""
+    used = np.zeros(len(labels), bool)
+    used[codes] = True
+    distinct = pd.Series(labels[used]).infer_objects()
+    return pd.Series(distinct.array.take((used.cumsum() - 1)[codes]), dtype=distinct.dtype, copy=False)
+
+
+def action_columns(spaces: Spaces, states: np.ndarray, joints: np.ndarray) -> dict[str, pd.Series]:
+    actions = spaces.split_joints(states, joints)
+    return {
+        f"a_{label_text(label)}": label_column(*spaces.action_labels.coded(states, player, actions[:, player]))
+        for player, label in enumerate(spaces.players)
+    }
 
 
 def joint_frame(play: Supports | Mixtures) -> pd.DataFrame:
@@ -23,11 +40,8 @@ def joint_frame(play: Supports | Mixtures) -> pd.DataFrame:
         play = Supports.from_steps(spaces, [play.supports(step)[1:] for step in range(play.num_steps)])
     starts, joints, probabilities = list_entries(play.arrays, play.arrays.choices)
     steps, states = np.divmod(np.repeat(np.arange(len(starts) - 1), np.diff(starts)), spaces.num_states)
-    actions = spaces.split_joints(states, joints)
-    columns = {"step": steps, "state": label_array(spaces.states)[states]}
-    for player, label in enumerate(spaces.players):
-        columns[f"a_{label_text(label)}"] = spaces.action_labels.take(states, player, actions[:, player])
-    return pd.DataFrame({**columns, "probability": probabilities}, copy=False).infer_objects()
+    columns = {"state": label_column(label_array(spaces.states), states), **action_columns(spaces, states, joints)}
+    return pd.DataFrame({"step": steps, **columns, "probability": probabilities}, copy=False)
 
 
 def marginal_frame(play: Supports | Mixtures) -> pd.DataFrame:
@@ -36,13 +50,13 @@ def marginal_frame(play: Supports | Mixtures) -> pd.DataFrame:
     require_memory(rows * 80, f"a table of {rows:,} actions", "use policy.marginals(step)")
     states, players = np.divmod(np.repeat(np.arange(len(counts)), counts), spaces.num_players)
     labels = {
-        "state": label_array(spaces.states)[states],
-        "player": label_array(spaces.players)[players],
-        "action": spaces.action_labels.take(states, players, ranges(np.zeros_like(counts), counts)),
+        "state": (label_array(spaces.states), states),
+        "player": (label_array(spaces.players), players),
+        "action": spaces.action_labels.coded(states, players, ranges(np.zeros_like(counts), counts)),
     }
     columns = {
         "step": np.repeat(np.arange(play.num_steps), len(states)),
-        **{name: np.tile(column, play.num_steps) for name, column in labels.items()},
+        **{name: label_column(pool, np.tile(codes, play.num_steps)) for name, (pool, codes) in labels.items()},
         "probability": np.concatenate([play.marginals(step) for step in range(play.num_steps)]),
     }
-    return pd.DataFrame(columns, copy=False).infer_objects()
+    return pd.DataFrame(columns, copy=False)

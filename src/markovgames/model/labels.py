@@ -83,6 +83,11 @@ class ActionLabels(NamedTuple):
 
     def take(self, states: np.ndarray, player: int | np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The labels of many actions at once."""
+        labels, codes = self.coded(states, player, actions)
+        return labels[codes]
+
+    def coded(self, states: np.ndarray, player: int | np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The labels of all menus, and the place among them of each of many actions."""
         starts = starts_of(np.array([len(menu) for menu in self.menus]))
         labels = label_array(label for menu in self.menus for label in menu)
-        return labels[starts[self.menu_of[states, player]] + actions]
+        return labels, starts[self.menu_of[states, player]] + actions

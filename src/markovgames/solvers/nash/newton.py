@@ -27,6 +27,7 @@ from markovgames.solvers.nash.polymatrix import (
 from markovgames.solvers.nash.problem import Problem
 
 _MOST_CONTESTED = 2000
+_MOST_PATH_WORK = 1 << 29  # multiply-adds, past which another start is the better bet
 _WORK_PER_CALL = 1 << 27
 _SOLVES_PER_CALL = 32
 _TIE = 1e-13  # of the range of rewards
@@ -129,7 +130,8 @@ class _LinearGame:
 
     def _follow(self, game: Polymatrix, route: int) -> bool:
         size = len(game.prior)
-        variable, left, pivots = begin(game, route), most_pivots(size, route), max(1, _WORK_PER_CALL // size**2)
+        variable, pivots = begin(game, route), max(1, _WORK_PER_CALL // size**2)
+        left = min(most_pivots(size, route), _MOST_PATH_WORK // size**2)
         while variable >= 0 and left > 0:
             check_deadline(self._problem.deadline)
             variable, left = advance(game, variable, min(pivots, left)), left - pivots

@@ -1,6 +1,6 @@
 """Stationary Nash equilibria. The problem is PPAD-hard, so cheap methods go first and paths last."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -17,6 +17,7 @@ _PATIENCE = 8
 _DAMPINGS = (0.5, 0.25, 0.125)
 # With more cells than this, a path costs as much as many fresh starts of Newton's method.
 _CELLS_FOR_PATHS = 1500
+_CELLS_FOR_PATIENCE = 200
 
 
 def solve_stationary(request: Request, method: str | None = None) -> Solution:
@@ -44,12 +45,16 @@ def full_plan(driver: Driver, start: np.ndarray | None = None) -> Plan:
     def best_values() -> np.ndarray:
         return driver.best.values if driver.best else problem.zero_values()
 
-    def iterate(share: float) -> Plan:
-        if iteration:
-            yield iteration.run(share, _PATIENCE / share)
+    # The more states, the cheaper a sweep is beside a step of Newton's method, so the longer sweeps get to settle.
+    tiny = len(problem.counts) < _CELLS_FOR_PATIENCE
+
+    def iterate(shares: Iterable[float]) -> Plan:
+        if iteration is None:
+            return
+        for share in shares:
+            yield iteration.run(share, _PATIENCE * (1 if tiny else 3) / share)
             yield support_newton(driver, iteration.strategy.copy(), iteration.values)
-            if small:
-                yield newton(driver, iteration.strategy.copy(), iteration.values, patience=2)
+            yield newton(driver, *iteration.centre(), patience=2)
 
     if start is not None:
         yield newton(driver, start, problem.zero_values())
@@ -59,10 +64,10 @@ def full_plan(driver: Driver, start: np.ndarray | None = None) -> Plan:
     for round_ in range(_ROUNDS):
         damping = _DAMPINGS[round_ % len(_DAMPINGS)]
         if small:
-            yield from iterate(damping)
+            yield from iterate([damping] if tiny else _DAMPINGS)
         yield damped_newton(driver, problem.random_strategy(driver.rng), best_values(), _caution(round_))
         if not small:
-            yield from iterate(damping)
+            yield from iterate([damping])
         if round_ >= (1 if small else _ROUNDS // 3):
             yield tracing(driver, problem.random_strategy(driver.rng), CAUTIONS[round_ // 4 % 2])
         if small and round_ == 3:

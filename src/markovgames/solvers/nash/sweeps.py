@@ -15,6 +15,7 @@ _STAGE_SHARE = 0.1  # of eps
 
 _PRIORS = 20
 _FORGETFULNESS = 0.15
+_RARE = 0.04  # of the likeliest action's probability
 
 
 class StageSweeper:
@@ -72,11 +73,17 @@ class StageIteration:
 
     def __init__(self, driver: Driver) -> None:
         self._driver, self._sweeper, self.values = driver, StageSweeper(driver), driver.problem.zero_values()
+        self._means = self.strategy, self.values  # over the latest sweeps
         self.is_calm = False  # whether the last sweep left every support as it was
 
     @property
     def strategy(self) -> np.ndarray:
         return self._sweeper.strategy
+
+    def centre(self) -> tuple[np.ndarray, np.ndarray]:
+        """The strategy and values round which the sweeps circle, which is where an equilibrium is likeliest."""
+        problem, (strategy, values) = self._driver.problem, self._means
+        return problem.normalise(strategy * (strategy > _RARE * problem.maxima(strategy)[problem.cells])), values
 
     def run(self, share: float, patience: float) -> Iterator[Candidate]:
         """Move the values by `share` of each backup, while the residual halves within `patience` sweeps.
@@ -85,6 +92,7 @@ class StageIteration:
         another of their equilibria may not be so fragile.
         """
         problem, record, idle = self._driver.problem, np.inf, 0
+        self._means = self.strategy.copy(), self.values.copy()
         while idle < patience:
             before, now = self.strategy > 0, np.empty_like(self.values)
             regrets = self._sweeper.sweep(problem.arena, self.values, now)
@@ -95,6 +103,8 @@ class StageIteration:
             residual = (abs(change - drift) / problem.units).sum()
             record, idle = (residual, 0) if residual < record / 2 else (record, idle + 1)
             self.values = self.values + share * change
+            for mean, latest in zip(self._means, (self.strategy, self.values), strict=True):
+                mean += (latest - mean) * 3 / (idle + 3)
             switched = before != (self.strategy > 0)
             self.is_calm = not switched.any()
             if share < 1 and idle < patience and not self.is_calm:
