@@ -176,3 +176,16 @@ def test_a_column_of_grouped_thousands_beside_decimal_commas(load):
 
 def test_a_short_file_in_utf8_is_not_taken_for_windows_text(load):
     assert load("state,a_x,u_x,to_state\nα,a,1,\n", horizon=1).states == ("α",)
+
+
+def test_a_long_table_is_read_as_one_whatever_blocks_pandas_cuts_it_into(tmp_path):
+    def load(changes):
+        rows = [f"s;{action};1.200;s" for action in range(140_000)]
+        for row, text in changes.items():
+            rows[row] = text
+        (tmp_path / "long.csv").write_text("\n".join(["state;a_me;u_me;to_state", *rows, ""]))
+        return mg.load(tmp_path / "long.csv", horizon=1)
+
+    assert load({-1: "s;last;0,5;s"}).rewards[[0, -1], 0].tolist() == [1200, 0.5]
+    with pytest.raises(mg.InvalidGame, match="line 131074 has more cells"):
+        load({2**17: "s;long;1;s;2"})

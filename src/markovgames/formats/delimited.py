@@ -12,7 +12,7 @@ import pandas as pd
 
 from markovgames.errors import InvalidInput
 from markovgames.formats.header import TITLE_ROWS, Header, plain_name
-from markovgames.formats.table import Coded, Table
+from markovgames.formats.table import Coded, Table, read_in_blocks
 from markovgames.formats.text import read_text
 
 _SEPARATORS = ",;\t|"
@@ -26,19 +26,20 @@ def read_delimited(file: BinaryIO, header: Header) -> Table:
     lines = [line[0] for line in islice(_LINE.finditer(text), 2 * TITLE_ROWS)]
     header_line, separator, names = _find_header(lines, header)
     first_rows = [_split(line, separator) for line in lines[header_line - 1 :]]
-    width = max(map(len, first_rows))
+    # A spare column catches a line that is too long, which pandas may cut short if it opens a block.
+    width = max(map(len, first_rows)) + 1
     names += [""] * (width - len(names))
-    body = text[sum(map(len, lines[:header_line])) :].encode()
+    data, start = text.encode(), len("".join(lines[:header_line]).encode())
 
     def parse(numeric: Collection[int]) -> Table:
-        cells = _read_cells(body, separator, width, numeric, header_line)
+        cells = _read_cells(data, start, separator, width, numeric, header_line)
         return Table.from_cells(names, cells, decimal_comma=separator == ";")
 
     numeric = [column for column, name in enumerate(names) if _NUMERIC.match(plain_name(name))]
     table = parse(numeric)
     typed = [cells for column in numeric if isinstance(cells := table.columns[column], Coded)]
-    if len(typed) < len(numeric) and any("," in cell for cells in typed for cell in cells.texts):
-        table = parse(())  # beside decimal commas, a column that seems to hold 1.2 may hold 1.200
+    if any("," in cell for cells in typed for cell in cells.texts) and _has_parsed_numbers(table, numeric):
+        table = parse(())  # beside decimal commas, a cell that seems to hold 1.2 may hold 1.200
     _check_widths(table, text, separator, first_rows)
     return table
 
@@ -48,6 +49,11 @@ def write_delimited(frame: pd.DataFrame, file: BinaryIO, separator: str) -> None
     texts = chain(frame.columns, *(column.tolist() for _, column in frame.select_dtypes(exclude="number").items()))
     encoding = "utf-8" if all(map(str.isascii, texts)) else "utf-8-sig"
     frame.to_csv(file, sep=separator, index=False, encoding=encoding, lineterminator="\n")
+
+
+def _has_parsed_numbers(table: Table, numeric: Collection[int]) -> bool:
+    columns = (table.columns[column] for column in numeric)
+    return any(not isinstance(cells, Coded) or not np.isnan(cells.numbers).all() for cells in columns)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -65,13 +71,16 @@ def _find_header(lines: list[str], header: Header) -> tuple[int, str, list[str]]
     raise header.missing() if lines else InvalidInput("the file is empty")
 
 
-def _read_cells(body: bytes, separator: str, width: int, numeric: Collection[int], header_line: int) -> pd.DataFrame:
-    """The cells under the header, indexed by line. Only the columns `numeric` may become numbers."""
+def _read_cells(
+    data: bytes, start: int, separator: str, width: int, numeric: Collection[int], header_line: int
+) -> pd.DataFrame:
+    """The cells from the byte `start` on, indexed by line. Only the columns `numeric` may become numbers."""
     texts: dict[Any, Any] = dict.fromkeys(set(range(width)).difference(numeric), object)
     blanks: dict[Any, list[str]] = {column: [""] for column in numeric}
+    (body := io.BytesIO(data)).seek(start)
     try:
-        cells = pd.read_csv(
-            io.BytesIO(body),
+        cells = read_in_blocks(
+            body,
             sep=separator,
             names=range(width),
             dtype=texts,
@@ -79,7 +88,6 @@ def _read_cells(body: bytes, separator: str, width: int, numeric: Collection[int
             na_values=blanks,
             skip_blank_lines=False,
             skipinitialspace=True,
-            low_memory=False,
         )
     except pd.errors.ParserError as cause:
         if found := re.search(r"in line (\d+)", str(cause)):
@@ -89,7 +97,7 @@ def _read_cells(body: bytes, separator: str, width: int, numeric: Collection[int
             raise InvalidInput(f"line {line}: a quote is never closed; is the file truncated?") from None
         raise InvalidInput(f"it cannot be read as a table ({cause})") from None
     breaks = np.zeros(len(cells), np.int64)
-    if body.count(b"\n") > len(cells):  # some cells hold line breaks
+    if data.find(b'"', start) >= 0 and data.count(b"\n", start) > len(cells):  # some cells hold line breaks
         for _, column in cells.select_dtypes(exclude="number").items():
             breaks += column.fillna("").astype(str).str.count("\n").to_numpy()
     return cells.set_axis(header_line + 1 + np.arange(len(cells)) + breaks.cumsum() - breaks)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from markovgames.errors import InvalidInput
 from markovgames.formats.cell_labels import guarded
+from markovgames.formats.table import read_in_blocks
 from markovgames.runtime.compilation import kernel, subroutine
 
 _FIELD, _RECORD = 0x1F, 0x1E  # ASCII's own separators
@@ -40,8 +41,8 @@ def split_lists(cells: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
     sizes, records = np.empty(len(cells), np.int64), np.empty(len(text) + 3 * len(cells), np.uint8)
     used = _write_records(text, stops, sizes, records)
     options: dict[str, Any] = {"sep": chr(_FIELD), "lineterminator": chr(_RECORD), "quoting": csv.QUOTE_NONE}
-    return sizes, pd.read_csv(
-        io.BytesIO(records[:used].data), names=[0, 1], dtype={0: object}, na_filter=False, low_memory=False, **options
+    return sizes, read_in_blocks(
+        io.BytesIO(records[:used].data), names=[0, 1], dtype={0: object}, na_filter=False, **options
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidGame
-from markovgames.formats.cell_labels import cleaned, guarded, look_up, match_labels, unguarded
+from markovgames.formats.cell_labels import cleaned, look_up, match_labels, unguarded
 from markovgames.formats.header import column_named, columns_with_prefix
 from markovgames.formats.table import Table
 from markovgames.model.faults import Faults
@@ -28,10 +28,10 @@ def read_transitions(table: Table, states: list[str], faults: Faults) -> sparse.
     phis = columns_with_prefix(table.names, "phi_")
     targets = match_labels(list(phis), numbers, any_case=True)
     faults.add_where(targets < 0, lambda index: f"column phi_{list(phis)[index]}: no rows have that state")
-    listed = sparse.csr_array(table.numbers(list(phis.values()), faults, blank=0.0))
-    return sparse.csr_array(
-        (listed.data, np.maximum(targets, 0)[listed.indices], listed.indptr), (len(table), len(states))
-    )
+    chances = table.numbers(list(phis.values()), faults, blank=0.0)
+    listed = chances != 0
+    successors = np.broadcast_to(np.maximum(targets, 0).astype(np.int32), listed.shape)[listed]
+    return sparse.csr_array((chances[listed], successors, starts_of(listed.sum(axis=1))), (len(table), len(states)))
 
 
 def _read_to_state(table: Table, column: int, states: dict[str, int], faults: Faults) -> sparse.csr_array:
@@ -41,8 +41,11 @@ def _read_to_state(table: Table, column: int, states: dict[str, int], faults: Fa
     lines[codes[::-1]] = table.lines[::-1]  # where each cell first occurs
     is_used = np.zeros(len(texts), bool)
     is_used[codes] = True
-    whole = look_up(texts, {**states, **{guarded(label): number for label, number in states.items()}})
-    is_list = is_used & (whole < 0) & np.fromiter(map(bool, texts), bool, len(texts))
+    lengths, whole = np.fromiter(map(len, texts), np.int64, len(texts)), np.full(len(texts), -1)
+    short = lengths <= max(map(len, states)) + 1
+    candidates = list(compress(texts, short.tolist()))
+    whole[short] = look_up(list(map(unguarded, candidates)), states)
+    is_list = is_used & (whole < 0) & (lengths > 0)
 
     # The entries of the lists come first, and then one for each cell that is a label.
     sizes = (whole >= 0).astype(np.int64)

@@ -1,9 +1,10 @@
 """A table as users keep it, and the reading of its cells as labels and numbers."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,14 @@ from markovgames.errors import InvalidInput
 from markovgames.formats.cell_labels import cell_text, cleaned, unguarded
 from markovgames.formats.numerals import explain_number, number_parser
 from markovgames.model.faults import Faults
+
+_SAMPLE = 10_000
+
+
+def read_in_blocks(file: BinaryIO, **options: Any) -> pd.DataFrame:
+    """`pandas.read_csv`, which is fastest when it types each block of rows alone. `Table` takes the mixed columns."""
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        return pd.read_csv(file, **options)
 
 
 class Coded(NamedTuple):
@@ -23,7 +32,13 @@ class Coded(NamedTuple):
 
 
 def _coded(cells: np.ndarray) -> Coded:
-    codes, distinct = pd.factorize(cells)
+    sample = cells[:: max(1, len(cells) // _SAMPLE)]
+    # Where lists of successors do not repeat, hashing them would take as long as parsing did, and save nothing.
+    is_lists = len(cells) > _SAMPLE and ":" in str(sample[-1]) and len(set(sample)) == len(sample)
+    if is_lists and pd.api.types.infer_dtype(cells, skipna=False) == "string":
+        codes, distinct = np.arange(len(cells)), cells
+    else:
+        codes, distinct = pd.factorize(cells)
     values = distinct.tolist()
     if pd.api.types.infer_dtype(distinct) == "string":
         numbers = np.full(len(values), np.nan)

@@ -72,17 +72,26 @@ def allocating_kernel(function: Function) -> Function:
     return _cached(function, _nrt=True)
 
 
+def _internal(function: Function, **options: Any) -> Function:
+    dispatcher: Any = numba.njit(**_INTERNAL, **options)(function)
+    if not numba.config.DISABLE_JIT:
+        # Numba would compile one more copy for each constant that an argument starts as, a fifth of a first run.
+        resolve = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda types, named: resolve(tuple(map(numba.types.unliteral, types)), named)
+    return dispatcher
+
+
 def inlined(function: Function) -> Function:
-    return numba.njit(forceinline=True, **_INTERNAL)(function)
+    return _internal(function, forceinline=True)
 
 
 def subroutine(function: Function) -> Function:
-    return numba.njit(**_INTERNAL)(function)
+    return _internal(function)
 
 
 def reduction(function: Function) -> Function:
     """An inlined loop over finite numbers whose terms may be reordered, so that it vectorises."""
-    return numba.njit(forceinline=True, fastmath={"reassoc", "contract", "nnan", "nsz"}, **_INTERNAL)(function)
+    return _internal(function, forceinline=True, fastmath={"reassoc", "contract", "nnan", "nsz"})
 
 
 class _CompilerClock(event.Listener):
