@@ -34,3 +34,28 @@ def duopoly(cost, top):
     states = list(product(range(top + 1), repeat=2))
     game = mg.Game.from_function(states, [["wait", "invest"]] * 2, step, discount=0.9, players=["north", "south"])
     return game.replace(initial=np.eye(len(states))[0])
+
+
+def investing(solution):
+    """The long-run share of steps in which north invests."""
+    return mg.analysis.long_run_mean(solution.game, solution.policy, lambda levels, choices: choices[0] == "invest")
+
+
+def main(top=3, priors=20):
+    game = duopoly(0.5, top)
+    print(mg.solve(game, "nash", stationary=True), end="\n\n")
+
+    found = mg.equilibria.search(game, priors)
+    for solution in found:
+        print(f"values {solution.value.round(2)}, north invests {investing(solution):.0%} of the time")
+
+    costs = [0.5, 1, 2, 3, 4, 5]
+    branch = mg.equilibria.follow(lambda cost: duopoly(cost, top), costs, start=found[0].policy)
+    print()
+    for cost, solution in zip(costs, branch, strict=True):
+        print(f"cost {cost}: values {solution.value.round(2)}, north invests {investing(solution):.0%} of the time")
+    return found, branch
+
+
+if __name__ == "__main__":
+    main()
