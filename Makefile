@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel-check benchmark
+.PHONY: demo test lint wheel-check benchmark soak bounds-check oldest-check
 
 demo: .venv/.library
 	$(BIN)/markovgames solve examples/duopoly.csv
@@ -24,6 +24,21 @@ wheel-check: .venv/.dev
 	cd "$$scratch"; \
 	venv/bin/pip install --quiet --no-compile ./*.whl; \
 	venv/bin/markovgames solve duopoly.csv
+
+soak: .venv/.dev
+	$(BIN)/python tests/soak.py
+
+# Cached kernels would skip the checks, so this run has a cache of its own.
+bounds-check: .venv/.dev
+	set -e; cache=$$(mktemp -d); trap 'rm -rf "$$cache"' EXIT; \
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" $(BIN)/pytest -n auto --dist loadfile
+
+oldest-check: .venv/.dev
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(BIN)/python tests/oldest.py > "$$scratch/oldest.txt"; \
+	$(PYTHON) -m venv "$$scratch/venv"; \
+	"$$scratch/venv/bin/pip" install --quiet --constraint "$$scratch/oldest.txt" --editable ".[dev]"; \
+	NUMBA_CACHE_DIR="$$scratch/cache" "$$scratch/venv/bin/pytest" -n auto --dist loadfile
 
 benchmark: .venv/.benchmark
 	$(BIN)/python -m benchmarks $(SUITES)

@@ -94,20 +94,24 @@ def stationary(seed, states, folder):
     game = sample(seed, states, family="random")
     yield "solve nash, stationary", partial(mg.solve, game, "nash", stationary=True)
     yield "solve cce, stationary", partial(mg.solve, game, stationary=True)
-    for method in ("newton", "tracing", "logit"):
-        yield f"solve by {method}", partial(mg.solve, game, "nash", method=method)
-    yield "equilibria.search, 2 priors", partial(equilibria.search, game, 2)
     yield (
         "equilibria.follow, 3 values",
         partial(equilibria.follow, lambda d: game.replace(discount=d), [0.8, 0.81, 0.82]),
     )
-    yield "equilibria.logit", partial(equilibria.logit, game, 10)
     yield "equilibria.with_shocks", partial(equilibria.with_shocks, game, 0.2)
     yield "equilibria.symmetric", partial(equilibria.symmetric, mg.games.oligopoly(levels=int(states**0.5)))
     yield (
         "solve by mip",
         partial(mg.solve, mg.games.random_game(states=states, turn_based=True, seed=seed), method="mip"),
     )
+
+
+def paths(seed, states, folder):
+    game = sample(seed, states, family="random")
+    for method in ("newton", "tracing", "logit"):
+        yield f"solve by {method}", partial(mg.solve, game, "nash", method=method)
+    yield "equilibria.search, 2 priors", partial(equilibria.search, game, 2)
+    yield "equilibria.logit", partial(equilibria.logit, game, 10)
 
 
 def analyses(seed, states, folder):
@@ -198,6 +202,7 @@ GROUPS = [
     (files, "states", 3_000),
     (solvers, "states", 3_000),
     (stationary, "states", 40),
+    (paths, "states", 10),
     (analyses, "states", 5_000),
     (learners, "episodes", 100_000),
     (learners_by_states, "states", 200),

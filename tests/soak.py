@@ -41,6 +41,10 @@ def draw_options(rng, game):
     options = {"concept": concept, "stationary": game.horizon is None and rng.random() < 0.5, "time_limit": 10}
     if concept != "nash":
         options["select"] = pick(rng, ["welfare", "egalitarian", "gini"], [0.6, 0.2, 0.2])
+    if game.horizon is None and not game.is_acyclic and rng.random() < 0.25:
+        methods = ["iteration", "newton", "tracing", "logit", "backward-induction"]
+        methods += ["mip"] * 3 * (game.num_players == 2 and game.spaces.is_turn_based)
+        options = {"concept": concept, "method": pick(rng, methods), "time_limit": 2}
     return options
 
 
@@ -82,10 +86,11 @@ def trial(seed):
         solution, outcome = error.solution, "not converged"
     found = faults(game, solution.policy, options["concept"], solution if outcome == "solved" else None)
     found += faults(game, random_policy(seed, game, pick(rng, POLICY_KINDS), 2), pick(rng, ["cce", "ce"]))
-    if options["stationary"] and outcome == "solved" and not solution.policy.is_stationary:
+    if options.get("stationary") and outcome == "solved" and not solution.policy.is_stationary:
         found.append("stationarity")
     outcome = "wrong" if found else outcome
-    return solution.method, outcome, f"seed {seed}: {outcome} {', '.join(found)}: {game!r} {options}"
+    method = f"{options['method']}, on request" if "method" in options else solution.method
+    return method, outcome, f"seed {seed}: {outcome} {', '.join(found)}: {game!r} {options}"
 
 
 def main():

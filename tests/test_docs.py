@@ -3,12 +3,15 @@
 A block that follows `<!-- file: NAME -->` is saved under that name instead.
 """
 
+import inspect
 import re
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+
+import markovgames as mg
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -44,3 +47,14 @@ def test_links_lead_somewhere(page):
     prose = BLOCKS.sub("", page.read_text("utf-8"))
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_lists_every_public_name():
+    listed = set(
+        re.findall(
+            r"`(\w+)`",
+            (ROOT / "docs" / "api.md").read_text("utf-8") + (ROOT / "docs" / "gallery.md").read_text("utf-8"),
+        )
+    )
+    packages = [mg, *filter(inspect.ismodule, (getattr(mg, name) for name in mg.__all__))]
+    assert {name for package in packages for name in package.__all__} - listed == set()

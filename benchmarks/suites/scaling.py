@@ -15,6 +15,14 @@ from benchmarks.compiled_simplex import count_constraints, write_incentives
 from benchmarks.measure import duration, header, ratio, row, timed
 
 
+def attempt(work):
+    try:
+        work()
+    except mg.NotConverged:
+        return ", not solved"
+    return ""
+
+
 def run(seed):
     header("small job", "time", "over one SciPy linprog")
     game, rows = mg.games.chicken(), np.zeros((count_constraints((2, 2), "ce"), 4))
@@ -34,6 +42,6 @@ def run(seed):
             for scale in (1, 10):
                 for name, work in group(seed, scale * size, Path(folder)):
                     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-                        times.setdefault(name, []).append(timed(work, 0.2, warm_up=scale == 1)[0])
-            for name, (small, large) in times.items():
-                row(name, f"{size:,} {unit}", duration(small), duration(large), ratio(large / small))
+                        times.setdefault(name, []).append(timed(partial(attempt, work), 0.2, warm_up=scale == 1))
+            for name, ((small, _), (large, remark)) in times.items():
+                row(name, f"{size:,} {unit}", duration(small), duration(large) + remark, ratio(large / small))

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 import markovgames as mg
 import naive
 from sample_games import random_game
+from signals import hear_ctrl_c
 
 
 def table_of(document, key):
@@ -113,9 +114,13 @@ def test_ctrl_c_stops_a_long_solve_and_saves_nothing(tmp_path):
     assert [file.name for file in tmp_path.iterdir()] == ["game.zip"]
 
 
-def hear_ctrl_c():
-    """A test run that was started in the background passes on its deafness."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+def test_ctrl_c_during_a_save_leaves_no_file(tmp_path):
+    command = [sys.executable, "-m", "markovgames", "convert", "patrol:size=8", "game.xlsx"]
+    with subprocess.Popen(command, cwd=tmp_path, preexec_fn=hear_ctrl_c) as process:
+        while process.poll() is None and not any(tmp_path.iterdir()):
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+    assert (process.returncode, list(tmp_path.iterdir())) == (130, [])
 
 
 def wait_for_worker_thread(process):

@@ -14,6 +14,7 @@ from pandas.testing import assert_frame_equal
 import markovgames as mg
 from learning_aids import PlayedGame, Recorder
 from markovgames.experiments.digests import digest
+from signals import hear_ctrl_c
 
 SPEC = """
 game = "forest:fire=0.2"
@@ -47,7 +48,7 @@ def spec_and_serial(tmp_path_factory):
 
 def start_sweep(spec, out, *options):
     command = [sys.executable, "-m", "markovgames", "sweep", spec, "--out", out, *options]
-    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c)
     wait_until(lambda: len(list(out.glob("runs/*.json"))) >= 3 or process.poll() is not None)
     return process
 

@@ -12,6 +12,7 @@ import typer
 import markovgames as mg
 from markovgames.cli import commands
 from markovgames.errors import InvalidInput, MissingExtra, NotConverged
+from markovgames.formats.atomic import discard_unfinished
 from markovgames.report.escapes import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -60,6 +61,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     status = run(sys.argv[1:])
     if status == 130:
+        discard_unfinished()
         print("interrupted", file=sys.stderr, flush=True)
         os._exit(status)  # a normal exit would wait for threads that are inside a kernel or the compiler
     gc.freeze()

@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 _QUIET_SECONDS = 1.0
 _LOG_SECONDS = 10.0
-_TIDYING_SECONDS = 0.5  # after Ctrl-C, to stop worker processes
+_TIDYING_SECONDS = 0.3  # after Ctrl-C, to stop worker processes
 
 
 def note(message: str) -> None:

@@ -4,9 +4,18 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+_unfinished: set[Path] = set()
+
+
+def discard_unfinished() -> None:
+    """For a process that is about to exit while another thread is still writing."""
+    for temporary in list(_unfinished):
+        with suppress(OSError):
+            temporary.unlink()
 
 
 @contextmanager
@@ -16,6 +25,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     if target.exists() and not target.is_file():
         raise OSError(f"cannot write {os.fspath(path)}: it is not a regular file")
     temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    _unfinished.add(temporary)
     try:
         with temporary.open("xb") as file:
             if target.exists():
@@ -27,5 +37,6 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
     finally:
+        _unfinished.discard(temporary)
         if temporary.exists():
             temporary.unlink()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from markovgames.model.labels import Labels, label_array, label_text
 from markovgames.model.runs import ranges
 from markovgames.model.spaces import Spaces
 from markovgames.runtime.memory import require_memory
+
+_ENTRIES_PER_BLOCK = 100_000  # between which Ctrl-C is heard
 
 
 def game_frame(game: Game, kind: TableKind, drop: set[str], layout: str) -> pd.DataFrame:
@@ -86,10 +89,11 @@ def _successor_cells(transitions: sparse.csr_array, states: list[str], alone: La
     certain[certain] = probabilities[starts[:-1][certain]] == 1
     cells = np.empty(len(certain), object)
     cells[certain] = label_array(alone)[successors[starts[:-1][certain]]]
-    listed = transitions[np.flatnonzero(~certain)]
-    labels = label_array(map(quoted, states))[listed.indices]
-    entries = list(map("{}: {!r}".format, labels, listed.data.tolist()))
-    cells[~certain] = [", ".join(entries[first:stop]) for first, stop in pairwise(listed.indptr.tolist())]
+    openings = label_array(f"{quoted(state)}: " for state in states)
+    for rows in np.array_split(np.flatnonzero(~certain), 1 + transitions.nnz // _ENTRIES_PER_BLOCK):
+        listed = transitions[rows]
+        entries = list(map(add, openings[listed.indices].tolist(), map(repr, listed.data.tolist())))
+        cells[rows] = [", ".join(entries[first:stop]) for first, stop in pairwise(listed.indptr.tolist())]
     return cells
 
 

@@ -9,6 +9,7 @@ import re
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -59,9 +60,18 @@ def _cached(function: Function, **options: Any) -> Function:
     # It names cache files after __qualname__, so the fingerprint there keys the cache on them all.
     function.__qualname__ += "_" + _fingerprint(function.__module__)
     try:
-        return numba.njit(cache=True, **_COMMON, **options)(function)
+        dispatcher: Any = numba.njit(cache=True, **_COMMON, **options)(function)
     except RuntimeError:  # no cache folder is writable
         return numba.njit(**_COMMON, **options)(function)
+    if store := getattr(dispatcher, "_cache", None):
+        save = store.save_overload
+
+        def save_if_there_is_room(*arguments: Any) -> None:
+            with suppress(OSError):
+                save(*arguments)
+
+        store.save_overload = save_if_there_is_room
+    return dispatcher
 
 
 def kernel(function: Function) -> Function:

@@ -52,7 +52,8 @@ def learn(
         raise InvalidInput("--out and --checkpoint need different files")
     if out:
         options.refuse_overwriting(out, game_file)
-        check_destination(out)
+        if check_destination(out) != ".zip" and method.lower() == "v-learning":
+            raise InvalidInput("V-learning's policy depends on the history, so --out must be a .zip file")
 
     def work() -> tuple["mg.Game", "mg.learning.Run"]:
         game = options.open_game(game_file, discount, horizon, terminating, start)
