@@ -37,7 +37,7 @@ oldest-check: .venv/.dev
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	$(BIN)/python tests/oldest.py > "$$scratch/oldest.txt"; \
 	$(PYTHON) -m venv "$$scratch/venv"; \
-	"$$scratch/venv/bin/pip" install --quiet --constraint "$$scratch/oldest.txt" --editable ".[dev]"; \
+	"$$scratch/venv/bin/pip" install --quiet --constraint "$$scratch/oldest.txt" --editable ".[test]"; \
 	NUMBA_CACHE_DIR="$$scratch/cache" "$$scratch/venv/bin/pytest" -n auto --dist loadfile
 
 benchmark: .venv/.benchmark

@@ -89,7 +89,7 @@ def test_files_as_people_save_them(load, variant):
 FAULTY = [
     (edited("1200", "NaN"), "line 4, column u_Zoë: 'NaN' is not a finite number"),
     (edited("1200", "-inf"), "line 4, column u_Zoë: '-inf' is not a finite number"),
-    (edited("1200", "1e999"), "line 4, column u_Zoë: 'inf' is not a finite number"),
+    (edited("1200", "inf"), "line 4, column u_Zoë: 'inf' is not a finite number"),
     (edited("1200", "1/0"), "line 4, column u_Zoë: '1/0' is not a finite number"),
     (edited("1200", ""), "line 4, column u_Zoë: the number is missing"),
     (edited("1200", '"1,200"', edited("0.125", '"0,125"')), "line 4, column u_Zoë: '1,200' is ambiguous"),

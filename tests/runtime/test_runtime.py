@@ -4,7 +4,7 @@ import pickle
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -27,8 +27,8 @@ def test_callers_on_several_threads_get_their_own_answers():
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_can_solve():
     expected = solved_values(0)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert_array_equal(pool.apply_async(solved_values, [0]).get(60), expected)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        assert_array_equal(pool.submit(solved_values, 0).result(60), expected)
 
 
 def test_a_copy_sent_to_another_process_is_no_larger_and_needs_no_new_kernels():

@@ -15,12 +15,14 @@ from markovgames.formats.numerals import explain_number, number_parser
 from markovgames.model.faults import Faults
 
 _SAMPLE = 10_000
+# Before 3.1, pandas drops a number's last digits unless it is asked not to.
+_EXACT: dict[str, Any] = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
 
 
 def read_in_blocks(file: BinaryIO, **options: Any) -> pd.DataFrame:
     """`pandas.read_csv`, which is fastest when it types each block of rows alone. `Table` takes the mixed columns."""
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        return pd.read_csv(file, **options)
+        return pd.read_csv(file, **_EXACT, **options)
 
 
 class Coded(NamedTuple):

@@ -69,6 +69,8 @@ def colour_circuit(circuit: Circuit, *, complements: bool = True) -> Colouring:
 def _with_complements(tests: GateTests) -> GateTests:
     """Give each wire u with a negative coefficient a wire ~u with test ~u + u − 1, and write −k·u as k·~u − k."""
     positive, negative = tests.coefficients.maximum(0), (-tests.coefficients).maximum(0)
+    for part in (positive, negative):
+        part.eliminate_zeros()
     negated = np.flatnonzero(negative.sum(axis=0))
     originals = sparse.eye_array(len(tests.wires), format="csr")[negated]
     blocks = [[positive, negative[:, negated]], [originals, sparse.eye_array(len(negated), format="csr")]]
