@@ -16,7 +16,7 @@ from markovgames.solvers.solution import Request, Solution
 METHOD = "policy-iteration"
 
 _ROUGHEST = 0.2  # the share of its residual that an evaluation may leave
-_ROUGHNESS_PER_SWITCH = 10  # the same, as a multiple of the share of states that have just switched actions
+_ROUGHNESS_PER_SWITCH = 3  # the same, as a multiple of the share of states that have just switched actions
 
 
 def solve_mdp(request: Request) -> Solution:
@@ -69,7 +69,7 @@ class _Optimality:
         np.divide(greedy.residuals, self._unit, out=greedy.residuals)
         step = self._solver.solve(greedy.residuals, max(roughness, needed / 5))
         step *= self._unit
-        if self._solver.mixes_slowly and self._switches and self._steps > 1:
+        if self._solver.mixes_slowly and self._switches and self._steps > 3:
             step += greedy.values
             spread_gains(self._layer, self._chain.discount, greedy.centre, self._game.backward_order, step)
             step -= greedy.values
