@@ -44,6 +44,8 @@ from markovgames.runtime.compilation import inlined, int64, kernel, uint64
 
 # Found by search on random and cycling games; docs/learning-methods.md says what each does.
 _BLOCK = 0.1
+_FREE_SUCCESSORS = 64  # longer blocks cost episodes, so only cells with more get them
+_LONGEST_BLOCK = 0.25
 _AIM = 0.7
 _CARRIED_VISITS = 80
 _WARM_UP = 0.1
@@ -52,8 +54,8 @@ _EARLY_RATE = 0.28
 
 _NOBODY = -1
 # The columns of `Memory.cells`: visits without a probe, those left in the block, a visit's weight, its factor since the
-# restart, the sum of weights, and the block's entry in the ledger or -1.
-_COUNT, _LEFT, _WEIGHT, _BOOST, _TOTAL, _ENTRY = range(6)
+# restart, the sum of weights, the block's entry in the ledger or -1, and the number of successors seen.
+_COUNT, _LEFT, _WEIGHT, _BOOST, _TOTAL, _ENTRY, _SUCCESSORS = range(7)
 # The rows of `Memory.slots`: two strategies, importance-weighted sums of 1, reward and its square, and the latest Q.
 _PLAY, _PROBE, _MASS, _REWARD, _SQUARE, _SCORE = range(6)
 
@@ -66,7 +68,7 @@ class Memory(NamedTuple):
     first_kept: np.ndarray  # (1,) the first step whose play goes into the output
     probe_rates: np.ndarray  # (steps,)
     ceilings: np.ndarray  # (steps + 1, seats)
-    cells: np.ndarray  # (cells, 6)
+    cells: np.ndarray  # (cells, 7)
     edges: Edges  # from cells. The sums are the weight without a probe, and then that of each seat's actions.
     ledger: Ledger
     slots: np.ndarray  # (6, slots)
@@ -98,7 +100,9 @@ def _choose(memory: Memory, visit: Visit, cue: Cue, seat: int) -> int:
 @inlined
 def _depart(memory: Memory, visit: Visit, cue: Cue, successor: int) -> Note:
     cell, width = memory.cells[uint64(visit.cell)], actions_before(memory.frame, visit, memory.frame.seats)
+    known = memory.edges.used[0]
     place, weight = find_edge(memory.edges, visit.cell, successor, 1 + width), cell[_WEIGHT]
+    cell[_SUCCESSORS] += memory.edges.used[0] - known
     if cue[0] != _NOBODY:
         return Note(cue[0], weight, place, -1, False)
     memory.edges.sums[uint64(place)] += weight
@@ -112,7 +116,9 @@ def _depart(memory: Memory, visit: Visit, cue: Cue, successor: int) -> Note:
             cell[_ENTRY] = open_entry(memory.ledger, visit.cell, width)
         memory.ledger.weights[uint64(int64(cell[_ENTRY]))] += weight
     if closed:
-        cell[_LEFT] = math.floor(_BLOCK * math.sqrt(cell[_COUNT]))
+        # Closing a block reads every successor, so a block that is as long keeps the time per visit constant.
+        paid_for = min(cell[_SUCCESSORS] - _FREE_SUCCESSORS, _LONGEST_BLOCK * cell[_COUNT])
+        cell[_LEFT] = math.floor(max(_BLOCK * math.sqrt(cell[_COUNT]), paid_for))
         cell[_WEIGHT], cell[_ENTRY] = cell[_BOOST] * (cell[_COUNT] + 1), -1
     return Note(_NOBODY, weight, place, opened, closed)
 
@@ -204,7 +210,7 @@ class Probing(Learner):
         super().__init__(setting, 84 + 16 * spaces.num_players, 56)
         self.require_budget(2 * horizon, "probing")
         self._probe_rate, self._width = as_option(probe_rate, "probe_rate", 0.001, 0.999), widest_state(spaces)
-        cells = np.zeros((horizon * spaces.num_states, 6))
+        cells = np.zeros((horizon * spaces.num_states, 7))
         cells[:, [_WEIGHT, _BOOST, _ENTRY]] = 1, 1, -1
         slots = np.zeros((6, horizon * spaces.action_starts[-1]))
         slots[[_PLAY, _PROBE]] = uniform_strategies(spaces, horizon).ravel()

@@ -34,8 +34,9 @@ from markovgames.model.policy import Policy
 from markovgames.model.runs import starts_of
 from markovgames.runtime.compilation import inlined, int64, kernel, uint64
 
-# The entries of `Memory.status`: the stage whose policy is followed, and the bandits' step, which is -1 in a test.
-_FOLLOWED, _STEP = range(2)
+# The entries of `Memory.status`: the stage whose policy is followed; the bandits' step, which is -1 in a test; the
+# episodes played in this phase; and how many each policy of the cover gets.
+_FOLLOWED, _STEP, _PLAYED, _EACH = range(4)
 # The columns of `Memory.rounds`.
 _COUNT, _LEFT, _ENTRY = range(3)
 # The columns of `Memory.targets`.
@@ -53,7 +54,7 @@ class Memory(NamedTuple):
     frame: Frame
     rate: float
     observed_scale: bool
-    status: np.ndarray  # (2,)
+    status: np.ndarray  # (4,)
     ceilings: np.ndarray  # (steps + 1, seats)
     covered_by: np.ndarray  # (cells,) the stage whose policy covers a well-visited cell, else -1
     tested: np.ndarray  # (cells,) visits in the latest test
@@ -69,6 +70,9 @@ class Memory(NamedTuple):
 
 @inlined
 def _arrive(memory: Memory, visit: Visit) -> Cue:
+    if visit.step == 0 and memory.status[_STEP] >= 0:
+        memory.status[_FOLLOWED] = memory.status[_PLAYED] // memory.status[_EACH]
+        memory.status[_PLAYED] += 1
     if visit.step != memory.status[_STEP]:
         memory.tested[uint64(visit.cell)] += memory.status[_STEP] < 0
         run = memory.runs[uint64(memory.status[_FOLLOWED]), uint64(visit.cell)]
@@ -189,7 +193,7 @@ class Spocmar(Learner):
             new_frame(setting),
             as_option(rate, "rate"),
             scale == "observed",
-            np.array([0, -1]),
+            np.array([0, -1, 0, 1]),
             setting.ceilings,
             np.full(cells, -1),
             np.zeros(cells, np.int64),
@@ -214,9 +218,9 @@ class Spocmar(Learner):
         if (step := int(memory.status[_STEP])) < 0:
             memory.status[_FOLLOWED] = len(stages) - 1
             return min(most, start + horizon * covers * rounds + self._test - done), horizon
-        cover, played = divmod((done - start) % (covers * rounds), rounds)
-        memory.status[_FOLLOWED] = cover
-        episodes = min(most, rounds - played)
+        played = (done - start) % (covers * rounds)
+        memory.status[[_PLAYED, _EACH]] = played, rounds
+        episodes = min(most, covers * rounds - played)
         self.memory = memory._replace(ledger=memory.ledger.with_room(episodes, self._width))
         return episodes, step + 1
 

@@ -22,7 +22,7 @@ def ranges(firsts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
-    array.setflags(write=False)
+    array.setflags(False)  # not writable; the keyword would double the time
     return array
 
 

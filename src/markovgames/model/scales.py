@@ -21,6 +21,7 @@ class Scales(NamedTuple):
     centre: np.ndarray  # a constant that can be taken off all rewards without changing anyone's choices
     contraction: np.ndarray  # discount × largest row sum
     duration: np.ndarray  # at least the discounted number of steps played; equal to it if `centre` is not 0
+    offset: np.ndarray  # what centring takes off the values
     rounding: np.ndarray  # an allowance for floating-point error in a gap
     least_eps: np.ndarray
     default_eps: np.ndarray
@@ -51,4 +52,5 @@ def measure(layers: Sequence[Layer], discount: np.ndarray, horizon: int | None) 
     rounding = 4 * _UNIT_ROUNDOFF * spread * steps * steps
     least_eps = 2 * rounding + 4 * _UNIT_ROUNDOFF * abs(centre) * steps
     default_eps = np.maximum(1e-6 * np.where(spread > 0, spread, 1), 2 * least_eps)
-    return Scales(*map(frozen, (low, high, centre, contraction, duration, rounding, least_eps, default_eps)))
+    sizes = low, high, centre, contraction, duration, centre * duration
+    return Scales(*map(frozen, (*sizes, rounding, least_eps, default_eps)))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovgames.model.layer import LayerArrays
-from markovgames.runtime.compilation import inlined, kernel, uint32, uint64
+from markovgames.runtime.compilation import inlined, int64, kernel, uint32, uint64
 from markovgames.runtime.tickets import Tickets, finish_ticket, prefetch, take_ticket
 from markovgames.runtime.vectors import dot
 from markovgames.stage.gini import GiniRule, solve_gini
@@ -206,7 +206,7 @@ def collect(
             shift = source - kept
             for position in range(tickets.edges[piece], tickets.edges[piece + 1]):
                 state = _state_at(induction, position)
-                size = max(0, choices[state] - induction.first_mixed)
+                size = max(0, int64(choices[state]) - induction.first_mixed)
                 choices[state] = first_number + count if size > 0 else choices[state]
                 kept += size
                 mixed.ends[count] = first_entry + kept

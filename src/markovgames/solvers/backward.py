@@ -47,8 +47,8 @@ def backward_induction(request: Request) -> Solution:
     if endless:
         bounds += scales.contraction**cut * (scales.high - scales.low) * scales.duration
     policy = Policy(inductor.play(steps), request.valid_for if endless else None)
-    if (bounds <= request.eps).all():
-        return _solution(request, inductor, policy, (inductor.values + scales.centre * scales.duration, bounds))
+    if all((bounds <= request.eps).tolist()):  # NumPy's own `all` would be a thirtieth of a small solve
+        return _solution(request, inductor, policy, (inductor.values + scales.offset, bounds))
     solution = _solution(request, inductor, policy, None)
     if request.valid_for > 1 or not solution.is_within_eps:
         raise not_converged("some stage games were too ill-conditioned for this eps", solution, "Raise eps.")
@@ -82,7 +82,7 @@ def settled_solution(request: Request, inductor: Inductor) -> Solution | None:
     if (bounds > request.eps).any():
         return None
     drift = 0 if game.can_terminate else (low + high) / 2 * future
-    values = inductor.values + (drift + scales.centre * scales.duration)
+    values = inductor.values + (drift + scales.offset)
     return _solution(request, inductor, Policy(inductor.play(1)), (values, bounds))
 
 

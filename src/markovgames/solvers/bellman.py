@@ -69,7 +69,7 @@ def solve_bellman(request: Request, equation: Equation, method: str) -> Solution
             low, high = min(low, 0.0), max(high, 0.0)
         error, backups = slack + (high - low) * future, backups + 1
         if error <= allowed:
-            values = equation.values((low + high) / 2 * future) + scales.centre * scales.duration
+            values = equation.values((low + high) / 2 * future) + scales.offset
             policy = equation.policy(equation.copy_play())
             return make_solution(request, policy, method, (values, error + floor), backups=backups, **equation.stats())
         if error < least:

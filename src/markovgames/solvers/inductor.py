@@ -1,6 +1,7 @@
 """Running backups on threads, and gathering their stage answers into a policy."""
 
 from array import array
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -110,10 +111,8 @@ class Inductor:
 
     @property
     def worst_regrets(self) -> np.ndarray:
-        regrets = np.zeros(self._game.num_players)
-        for worker in self._workers.values():
-            np.maximum(regrets, worker.regrets, out=regrets)
-        return regrets
+        regrets = [worker.regrets for worker in self._workers.values()]
+        return reduce(np.maximum, regrets) if regrets else np.zeros(self._game.num_players)
 
     @property
     def fallbacks(self) -> int:

@@ -1,7 +1,7 @@
 """`solve`: check what is asked, and pick the method."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +11,7 @@ from markovgames.certificate.certificate import CONCEPTS, require_game
 from markovgames.errors import InvalidInput, require_choice
 from markovgames.model.faults import as_numbers, as_whole_number
 from markovgames.model.game import Game
+from markovgames.model.runs import frozen
 from markovgames.runtime.deadline import Deadline
 from markovgames.runtime.threads import count_threads
 from markovgames.solvers.solution import Request, Solution, not_converged
@@ -62,7 +63,7 @@ def solve(
             f"with a horizon of {game.horizon}, equilibria depend on the step; drop {wish} or the horizon"
         )
     solver, seconds = _route(request, method)
-    solution = solver(request if time_limit is not None else request._replace(deadline=Deadline(seconds)))
+    solution = solver(request._replace(deadline=Deadline(seconds)) if seconds and time_limit is None else request)
     if stationary and not solution.policy.is_stationary:
         raise not_converged("the values did not settle", solution, "It is an equilibrium, but not a stationary one.")
     return solution
@@ -125,15 +126,21 @@ def _is_duel(game: Game) -> bool:
     return game.num_players == 2 and game.is_constant_sum
 
 
+@cache
 def _load(module: str, function: str) -> Any:
     """Importing only the solver that runs keeps a small solve quick."""
     return getattr(import_module(f"markovgames.solvers.{module}"), function)
 
 
+@cache
+def _equal_weights(players: int) -> np.ndarray:
+    return frozen(np.ones(players))
+
+
 def _check_selection(select: Any, game: Game) -> tuple[str, np.ndarray]:
     if isinstance(select, str):
         require_choice("select", select, SELECTIONS)
-        return select, np.ones(game.num_players)
+        return select, _equal_weights(game.num_players)
     weights = as_numbers(select, "select's weights", InvalidInput)
     if weights.shape != (game.num_players,) or not np.isfinite(weights).all():
         raise InvalidInput(

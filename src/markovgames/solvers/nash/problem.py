@@ -43,7 +43,7 @@ class Problem:
         )
         self.stage = new_stage(max(spaces.most_actions), spaces.most_joints, False, np.zeros(game.num_players))
         self.units = np.where(scales.high > scales.low, scales.high - scales.low, 1.0)  # (players,)
-        self.value_offset = scales.centre * scales.duration  # (players,) what centring takes off the values
+        self.value_offset = scales.offset
 
     @cached_property
     def cells(self) -> np.ndarray:
