@@ -22,7 +22,7 @@ def ranges(firsts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
-    array.setflags(False)  # not writable; the keyword would double the time
+    array.setflags(False)  # type: ignore[call-arg]  # write=False takes twice as long
     return array
 
 
