@@ -132,6 +132,14 @@ def test_failed_runs_and_dead_workers_are_rows_and_the_rest_go_on(tmp_path):
     assert "died" in table["error"][0] and table["gap"].tolist()[1:] == [0, 0]
 
 
+def test_a_failed_run_leaves_counts_whole_and_a_bad_address_is_named(cli, tmp_path):
+    (spec := tmp_path / "spec.toml").write_text('game = "forest"\ntask = "solve"\ngrid.discount = [0.5, 1]')
+    status, text, notes = cli("sweep", spec, "--out", tmp_path, "--workers", 1)
+    assert (status, text.split()[-1], "1 run failed" in notes) == (0, "-", True)
+    assert ",policy-iteration,1," in (tmp_path / "results.csv").read_text()
+    assert "tcp://HOST:8786" in cli("sweep", spec, "--out", tmp_path, "--scheduler", "nowhere://x")[2]
+
+
 def test_an_unproved_policy_keeps_its_gap_beside_the_error():
     row = mg.sweep("nosde", "solve", {"stationary": True, "method": "backward-induction"}).iloc[0]
     assert row["error"].startswith("NotConverged") and row["policy_steps"] > 1 and row["gap"] < 1e-5

@@ -31,7 +31,7 @@ def require_uncut(policy: Policy, job: str) -> None:
 def check_steps(game: Game, steps: int | None, valid_for: int | None) -> int:
     """How many steps to play, by default the horizon. `valid_for` is the policy's."""
     if steps is None and game.horizon is None:
-        raise InvalidInput("this game has no horizon, so say how many steps to play: steps=")
+        raise InvalidInput("this game has no horizon, so say how many steps to play: steps= (--steps)")
     steps = as_whole_number(game.horizon if steps is None else steps, "steps", 1)
     if game.horizon and steps > game.horizon:
         raise InvalidInput(f"steps = {steps:,} is past the game's horizon of {game.horizon:,}")

@@ -16,6 +16,6 @@ def frame_text(frame: pd.DataFrame, most_rows: int = 40) -> str:
 
 
 def _cell(value: Any) -> str:
-    if value is None or value != value:
+    if pd.isna(value) is True:
         return "-"
     return f"{value:.6g}" if isinstance(value, float) else name(value)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import markovgames as mg
+from markovgames.cli.terminal import note
 from markovgames.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -77,6 +78,16 @@ def open_game(
     if not any(initial):
         raise InvalidInput(f"--start: there is no state {start!r}; the first is {label_text(game.states[0])!r}")
     return game.replace(initial=initial)
+
+
+def open_policy(path: Path, game: "Game") -> "mg.Policy":
+    """A policy is easily solved with --horizon and then used without it, which makes another game."""
+    policy = mg.load_policy(path, game)
+    is_cut = game.horizon is None and getattr(policy, "valid_for", None) is not None
+    if policy.num_steps not in (1, game.horizon) and not is_cut:
+        horizon = game.horizon or "endless"
+        note(f"note: the policy has {policy.num_steps} steps, and the game's horizon is {horizon}; see --horizon")
+    return policy
 
 
 def refuse_overwriting(out: Path, *inputs: str | Path) -> None:

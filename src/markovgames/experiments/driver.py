@@ -20,6 +20,7 @@ from markovgames.runtime.progress import report_progress
 from markovgames.runtime.threads import count_threads
 
 _TABLE_SECONDS = 5.0
+_COUNTS = ("policy_steps", "episodes_played", "steps")  # which a failed run's gap would turn into floats
 
 
 def sweep(
@@ -101,5 +102,6 @@ def _start(source: Source, task: str, runs: Runs, workers: int, scheduler: Any) 
 
 def _table(parameters: list[str], rows: list[dict[str, Any]]) -> pd.DataFrame:
     frame = pd.DataFrame(rows)
+    frame = frame.astype({name: "Int64" for name in _COUNTS if name in frame and frame[name].hasnans})
     first, last = [*parameters, "gap", "gap_kind"], ["seconds", "error"]
     return frame.reindex(columns=[*first, *(name for name in frame if name not in first + last), *last])

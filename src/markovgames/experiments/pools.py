@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from markovgames.errors import InvalidInput
 from markovgames.experiments.grid import Parameters
 from markovgames.experiments.sources import Source
 from markovgames.experiments.trial import Outcome, failed, run_trial
@@ -67,6 +68,11 @@ def run_locally(source: Source, task: str, runs: Runs, workers: int, threads: in
 def run_on_cluster(source: Source, task: str, runs: Runs, scheduler: Any) -> Finished:
     """Dask runs a task on each of a worker's threads, and gives a lost worker's tasks to the others."""
     distributed = require_extra("distributed", "dask")
+    if isinstance(scheduler, str):
+        try:
+            distributed.comm.get_address_host_port(scheduler, strict=False)
+        except (ValueError, NotImplementedError):
+            raise InvalidInput(f"a scheduler's address is like tcp://HOST:8786, not {scheduler!r}") from None
     finished: SimpleQueue[tuple[int, Any]] = SimpleQueue()
     with ExitStack() as stack:
         client = scheduler

@@ -1,7 +1,7 @@
 """The decorators that compile every kernel.
 
 `kernel` is called from Python and cached on disk. `inlined` and `subroutine` are called from other kernels only.
-None of them may allocate, which spares the reference counting of every array argument. `allocating_kernel` may.
+None of them may allocate, which spares the reference counting of every array argument.
 """
 
 import hashlib
@@ -30,8 +30,8 @@ uint64: Callable[[Any], Any] = np.uint64
 
 _SOURCE_ROOT = Path(__file__).parents[2]
 _OWN_IMPORT = re.compile(rb"^(?:from|import) (markovgames[\w.]*)", re.MULTILINE)
-_COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INTERNAL = {**_COMMON, "_nrt": False, "no_cpython_wrapper": True}
+_COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_INTERNAL = {**_COMMON, "no_cpython_wrapper": True}
 
 
 @cache
@@ -55,14 +55,14 @@ def _fingerprint(module: str) -> str:
     return digest.hexdigest()[:12]
 
 
-def _cached(function: Function, **options: Any) -> Function:
+def kernel(function: Function) -> Function:
     # Numba watches only a kernel's own file, and would serve stale code after a callee's file changed.
     # It names cache files after __qualname__, so the fingerprint there keys the cache on them all.
     function.__qualname__ += "_" + _fingerprint(function.__module__)
     try:
-        dispatcher: Any = numba.njit(cache=True, **_COMMON, **options)(function)
+        dispatcher: Any = numba.njit(cache=True, **_COMMON)(function)
     except RuntimeError:  # no cache folder is writable
-        return numba.njit(**_COMMON, **options)(function)
+        return numba.njit(**_COMMON)(function)
     if store := getattr(dispatcher, "_cache", None):
         save = store.save_overload
 
@@ -72,14 +72,6 @@ def _cached(function: Function, **options: Any) -> Function:
 
         store.save_overload = save_if_there_is_room
     return dispatcher
-
-
-def kernel(function: Function) -> Function:
-    return _cached(function, _nrt=False)
-
-
-def allocating_kernel(function: Function) -> Function:
-    return _cached(function, _nrt=True)
 
 
 def _internal(function: Function, **options: Any) -> Function:

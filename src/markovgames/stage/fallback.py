@@ -53,7 +53,10 @@ def _candidates(payoffs: np.ndarray, constraints: sparse.csr_array, rule: Linear
     joints = payoffs.shape[1]
     if rule is None:
         normals = np.hstack([constraints.toarray().T, -np.eye(joints)])
-        projection = 1 - normals @ nnls(normals, np.ones(joints), maxiter=100 * normals.shape[1])[0]
+        try:
+            projection = 1 - normals @ nnls(normals, np.ones(joints), maxiter=100 * normals.shape[1])[0]
+        except RuntimeError:  # out of iterations
+            projection = np.zeros(joints)
         if projection.max() > 0:
             yield projection
     else:

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-import markovgames as mg
 from markovgames.cli import options
 from markovgames.cli.terminal import with_progress
 
@@ -28,7 +27,7 @@ def analyze(
 
     def work() -> str:
         game = options.open_game(game_file, discount, horizon, terminating, start)
-        policy = mg.load_policy(policy_file, game)
+        policy = options.open_policy(policy_file, game)
         if steps is None and deviate is None and game.horizon is None:
             return analyses.long_run(game, policy, as_json, show)
         return analyses.path(game, policy, steps, deviate, as_json)

@@ -36,16 +36,11 @@ def certify(
 
     def work() -> tuple["mg.Certificate | None", str, str]:
         game = options.open_game(game_file, discount, horizon, terminating, start)
-        policy = mg.load_policy(policy_file, game)
+        policy = options.open_policy(policy_file, game)
         if not isinstance(policy, mg.Policy):
             if report:
                 raise InvalidInput("--report needs a Markov policy, and this one depends on the history")
             return None, *_bound(game, policy, concept.lower(), step, as_json)
-        if policy.num_steps not in (1, game.horizon) and (game.horizon or policy.valid_for is None):
-            note(
-                f"note: the policy has {policy.num_steps} steps, and the game's horizon is "
-                f"{game.horizon or 'endless'}; see --horizon"
-            )
         certificate = mg.certify(game, policy, concept.lower(), step=step, threads=threads)
         document = documents.dumps(documents.certificate(certificate)) if as_json or out else ""
         return certificate, document, document if as_json else summaries.certificate(certificate, show)

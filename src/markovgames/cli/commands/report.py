@@ -41,7 +41,7 @@ def report(
     def work() -> tuple["mg.Solution | mg.Certificate", str]:
         game = options.open_game(game_file, discount, horizon, terminating, start)
         result = (
-            mg.certify(game, mg.load_policy(policy_file, game), concept.lower(), threads=threads)
+            mg.certify(game, options.open_policy(policy_file, game), concept.lower(), threads=threads)
             if policy_file
             else mg.solve(game, concept.lower(), stationary=stationary, eps=tolerance, threads=threads)
         )

@@ -35,7 +35,7 @@ def simulate(
 
     def work() -> "pd.DataFrame":
         game = options.open_game(game_file, discount, horizon, terminating, start)
-        panel = mg.simulate(game, mg.load_policy(policy_file, game), steps, episodes=episodes, seed=seed)
+        panel = mg.simulate(game, options.open_policy(policy_file, game), steps, episodes=episodes, seed=seed)
         if out:
             save_results(panel, out)
         return panel
