@@ -59,6 +59,8 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Importing makes many lasting objects; scanning them, now and at exit, would be a third of a small solve.
     gc.set_threshold(200_000)
+    # A worker that keeps letting go of the GIL for small writes would otherwise keep Ctrl-C waiting for it.
+    sys.setswitchinterval(2e-4)
     status = run(sys.argv[1:])
     if status == 130:
         discard_unfinished()

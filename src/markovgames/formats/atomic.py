@@ -3,16 +3,19 @@
 import os
 import secrets
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 _unfinished: set[Path] = set()
+_exiting = threading.Event()
 
 
 def discard_unfinished() -> None:
     """For a process that is about to exit while another thread is still writing."""
+    _exiting.set()
     for temporary in list(_unfinished):
         with suppress(OSError):
             temporary.unlink()
@@ -26,6 +29,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise OSError(f"cannot write {os.fspath(path)}: it is not a regular file")
     temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
     _unfinished.add(temporary)
+    if _exiting.is_set():
+        raise KeyboardInterrupt
     try:
         with temporary.open("xb") as file:
             if target.exists():
@@ -37,6 +42,6 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
     finally:
-        _unfinished.discard(temporary)
         if temporary.exists():
             temporary.unlink()
+        _unfinished.discard(temporary)

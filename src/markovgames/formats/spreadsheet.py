@@ -14,6 +14,7 @@ from markovgames.formats.header import TITLE_ROWS, Header
 from markovgames.formats.table import Table
 from markovgames.runtime.extras import require_extra
 from markovgames.runtime.memory import require_memory
+from markovgames.runtime.progress import report_progress
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 1_048_576, 16_384, 32_767
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, SyntaxError, OSError)
@@ -78,7 +79,8 @@ def write_workbook(frame: pd.DataFrame, file: BinaryIO) -> None:
         return made
 
     sheet.append(list(map(cell, frame.columns)))
-    for row in frame.itertuples(index=False, name=None):
+    for done, row in enumerate(frame.itertuples(index=False, name=None)):
+        report_progress("writing the workbook", done, len(frame))
         sheet.append(list(map(cell, row)))
     workbook.save(file)
 
