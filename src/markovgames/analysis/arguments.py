@@ -5,19 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from markovgames.certificate.certificate import require_game
 from markovgames.errors import InvalidInput, InvalidPolicy
 from markovgames.model.faults import as_numbers, as_whole_number, normalise_runs
 from markovgames.model.game import Game
 from markovgames.model.policy import Policy
-
-
-def require_markov(game: Game, policy: object) -> None:
-    require_game(game)
-    if not isinstance(policy, Policy):
-        advice = "; a policy that remembers the past can only be simulated" if hasattr(policy, "act") else ""
-        raise InvalidPolicy(f"expected a Markov Policy, such as solution.policy, not {type(policy).__name__}{advice}")
-    policy.spaces.require_same(game.spaces)
 
 
 def require_uncut(policy: Policy, job: str) -> None:

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from markovgames.analysis.arguments import check_quantity, check_start, require_markov, require_uncut
+from markovgames.analysis.arguments import check_quantity, check_start, require_uncut
 from markovgames.analysis.flow import moments, spread_over_rows
 from markovgames.analysis.limits import time_shares
+from markovgames.certificate.certificate import require_markov
 from markovgames.certificate.chains import row_weights
 from markovgames.certificate.occupancy import discounted_visits
 from markovgames.errors import InvalidInput
@@ -44,7 +45,11 @@ def long_run_distribution(game: Game, policy: Policy, *, start: Any = None) -> n
 
 def long_run_mean(game: Game, policy: Policy, quantity: Any, *, start: Any = None) -> Any:
     """A quantity's long-run average for each step. Once play has ended, it counts as 0."""
-    shares = long_run_distribution(game, policy, start=start)
+    return mean_at_shares(game, policy, quantity, long_run_distribution(game, policy, start=start))
+
+
+def mean_at_shares(game: Game, policy: Policy, quantity: Any, shares: np.ndarray) -> Any:
+    """`long_run_mean`, for a caller that already has the `long_run_distribution`."""
     if not shares.any():
         raise InvalidInput("play is sure to end, so it has no long-run mean; use discounted_mean or discounted_sum")
     return _total(check_quantity(game, quantity), _by_row(game, policy, shares))

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
-from markovgames.analysis.arguments import check_start, check_steps, require_markov
-from markovgames.certificate.certificate import require_game
+from markovgames.analysis.arguments import check_start, check_steps
+from markovgames.certificate.certificate import require_game, require_markov
 from markovgames.errors import InvalidPolicy
 from markovgames.model.faults import as_whole_number
 from markovgames.model.frames import action_columns, label_column

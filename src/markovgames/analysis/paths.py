@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from markovgames.analysis.arguments import check_quantity, check_start, check_steps, require_markov
+from markovgames.analysis.arguments import check_quantity, check_start, check_steps
 from markovgames.analysis.flow import moments
+from markovgames.certificate.certificate import require_markov
 from markovgames.certificate.evaluation import Entries, deviate
 from markovgames.errors import InvalidInput
 from markovgames.model.faults import Faults

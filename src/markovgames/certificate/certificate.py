@@ -173,6 +173,14 @@ def require_game(game: object) -> None:
         )
 
 
+def require_markov(game: Game, policy: object) -> None:
+    require_game(game)
+    if not isinstance(policy, Policy):
+        advice = "; a policy that remembers the past can only be simulated" if hasattr(policy, "act") else ""
+        raise InvalidPolicy(f"expected a Markov Policy, such as solution.policy, not {type(policy).__name__}{advice}")
+    policy.spaces.require_same(game.spaces)
+
+
 def certify(
     game: Game, policy: Policy, concept: str = "cce", *, step: int = 0, threads: int | None = None
 ) -> Certificate:

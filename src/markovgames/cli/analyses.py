@@ -3,6 +3,7 @@
 import numpy as np
 
 from markovgames import analysis
+from markovgames.analysis.means import mean_at_shares
 from markovgames.cli import documents
 from markovgames.cli.frames import frame_text
 from markovgames.errors import InvalidInput, require_choice
@@ -17,7 +18,7 @@ _DEFAULT_STEPS = 10
 
 def long_run(game: Game, policy: Policy, as_json: bool, show: int) -> str:
     shares = analysis.long_run_distribution(game, policy)
-    rewards = analysis.long_run_mean(game, policy, game.rewards)
+    rewards = mean_at_shares(game, policy, game.rewards, shares)
     if as_json:
         distribution = dict(zip(map(label_text, game.states), shares.tolist(), strict=True))
         return documents.dumps({"distribution": distribution, "rewards": documents.by_player(game.spaces, rewards)})

@@ -6,6 +6,7 @@ Each function yields (index, outcome) as runs finish, and None now and then whil
 import os
 import signal
 import threading
+import time
 import warnings
 from collections.abc import Generator
 from concurrent.futures import Future
@@ -132,7 +133,7 @@ def _start_worker(source: Source, parent: int) -> None:
     def follow_parent() -> None:
         process = psutil.Process()
         while process.ppid() == parent:
-            threading.Event().wait(2 * _POLL_SECONDS)
+            time.sleep(2 * _POLL_SECONDS)
         os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()

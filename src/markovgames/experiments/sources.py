@@ -56,7 +56,8 @@ def open_source(game: Any, grid: Grid) -> Source:
             f"expected a Game, a Simulator, a file, a gallery name or a function, not {type(game).__name__}"
         )
     offered = [key.removeprefix(GAME_PREFIX) for key in grid if key.startswith(GAME_PREFIX)]
-    return Source(partial(_call, game, set(keywords(game, offered))), keywords(game, offered), None)
+    accepted = keywords(game, offered)
+    return Source(partial(_call, game, set(accepted)), accepted, None)
 
 
 def _load(path: str | PathLike[str], grid: Grid) -> Game:

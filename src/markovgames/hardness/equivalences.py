@@ -5,7 +5,7 @@ from numbers import Real
 
 import numpy as np
 
-from markovgames.certificate.certificate import certify, require_game
+from markovgames.certificate.certificate import certify, require_game, require_markov
 from markovgames.certificate.chains import row_weights
 from markovgames.errors import InvalidInput, InvalidPolicy
 from markovgames.hardness.gadgets import completed
@@ -18,7 +18,7 @@ from markovgames.model.policy import Policy
 def as_nash(game: Game, policy: Policy) -> Policy:
     """The product of a policy's marginals. In a turn-based game it is the same play, so its Nash gap is the CCE gap."""
     _require_turns(game, "a CCE need not be a Nash equilibrium")
-    require_policy(game, policy)
+    require_markov(game, policy)
     product = Policy.from_marginals(game, [policy.marginals(step) for step in range(policy.num_steps)])
     return Policy(product.play, policy.valid_for)
 
@@ -83,15 +83,9 @@ def check_eps(eps: float, largest: float) -> float:
     return float(eps)
 
 
-def require_policy(game: Game, policy: Policy) -> None:
-    if not isinstance(policy, Policy):
-        raise InvalidPolicy(f"expected a Markov Policy, such as solution.policy, not {type(policy).__name__}")
-    policy.spaces.require_same(game.spaces)
-
-
 def stationary_rows(game: Game, policy: Policy) -> np.ndarray:
     """(rows,) the probability with which a stationary policy plays each row."""
-    require_policy(game, policy)
+    require_markov(game, policy)
     if not policy.is_stationary:
         raise InvalidPolicy(
             "this needs a stationary policy: a nonstationary equilibrium is easy to find, and solves no circuit; "

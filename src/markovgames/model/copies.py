@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from markovgames.model.runs import frozen
+
 
 class Immutable:
     """A copy leaves out what it can compute again. Its arrays are read-only, or kernels would compile anew for it."""
@@ -17,5 +19,5 @@ class Immutable:
         for value in state.values():
             for part in value if hasattr(value, "_fields") else [value]:
                 if isinstance(part, np.ndarray):
-                    part.setflags(write=False)
+                    frozen(part)
         vars(self).update(state)
