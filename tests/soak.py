@@ -9,6 +9,7 @@ import numpy as np
 
 import markovgames as mg
 import naive
+from markovgames.model.objective import Discounted, TotalReward
 from sample_games import FAMILIES, POLICY_KINDS, acyclic_game, random_game, random_policy
 
 OUTCOMES = ("solved", "not converged", "wrong")
@@ -41,7 +42,7 @@ def draw_options(rng, game):
     options = {"concept": concept, "stationary": game.horizon is None and rng.random() < 0.5, "time_limit": 10}
     if concept != "nash":
         options["select"] = pick(rng, ["welfare", "egalitarian", "gini"], [0.6, 0.2, 0.2])
-    if game.horizon is None and not game.is_acyclic and rng.random() < 0.25:
+    if isinstance(game.objective, Discounted) and rng.random() < 0.25:
         methods = ["iteration", "newton", "tracing", "logit", "backward-induction"]
         methods += ["mip"] * 3 * (game.num_players == 2 and game.spaces.is_turn_based)
         options = {"concept": concept, "method": pick(rng, methods), "time_limit": 2}
@@ -50,7 +51,7 @@ def draw_options(rng, game):
 
 def naive_evaluation(game, policy, concept):
     """With an offset taken off the rewards where that is harmless, or the reference's own rounding would swamp eps."""
-    if game.can_terminate or game.is_acyclic or game.is_time_varying:
+    if game.can_terminate or isinstance(game.objective, TotalReward) or game.is_time_varying:
         return naive.evaluate(game, policy, concept)
     offset = game.rewards.min(axis=0)
     shifted = mg.Game.from_rows(
@@ -63,7 +64,7 @@ def naive_evaluation(game, policy, concept):
 
 def faults(game, policy, concept, solution=None):
     values, gaps = naive_evaluation(game, policy, concept)
-    certificate, eps = mg.certify(game, policy, concept), game.scales.default_eps
+    certificate, eps = mg.certify(game, policy, concept), game.objective.default_eps
     checks = {
         "certified values": abs(certificate.values - values) <= eps,
         "certified gaps": abs(certificate.gaps - gaps) <= eps / 20,

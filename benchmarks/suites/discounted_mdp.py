@@ -37,7 +37,7 @@ def quantecon_seconds(game, expected):
     pairs = np.divmod(np.arange(game.num_rows), game.actions[0, 0])
     transitions = sparse.csr_matrix(game.transitions, copy=True)
     model = DiscreteDP(game.rewards[:, 0].copy(), transitions, game.discount[0], *pairs)
-    eps = game.scales.default_eps[0]
+    eps = game.objective.default_eps[0]
     seconds, result = timed(partial(model.modified_policy_iteration, epsilon=eps, max_iter=10**6))
     assert abs(result.v - expected).max() <= 2 * eps
     return seconds
@@ -56,7 +56,7 @@ def mdpsolver_seconds(game):
         model = mdpsolver.model()
         model.mdp(float(game.discount[0]), game.rewards.reshape(-1, actions).tolist(), **arguments)
         started = time.perf_counter()
-        model.solve(tolerance=game.scales.default_eps[0], makeFinalCheck=False, parallel=parallel)
+        model.solve(tolerance=game.objective.default_eps[0], makeFinalCheck=False, parallel=parallel)
         times.append(time.perf_counter() - started)
     return min(times)
 

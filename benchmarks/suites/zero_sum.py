@@ -38,7 +38,7 @@ def _iterate(actions, rewards, starts, successors, probabilities, discount, can_
 
 
 def shapley(game):
-    layer, eps = game.layers[0].arrays, game.scales.default_eps[0]
+    layer, eps = game.layers[0].arrays, game.objective.default_eps[0]
     return _iterate(layer.actions, *layer[2:], game.discount[0], game.can_terminate, eps)
 
 

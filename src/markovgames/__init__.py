@@ -31,11 +31,11 @@ if TYPE_CHECKING:
     from markovgames.learning import HistoryPolicy as HistoryPolicy
     from markovgames.learning import Simulator as Simulator
     from markovgames.learning import learn as learn
-    from markovgames.model.exploration import Outcome as Outcome
+    from markovgames.model.building.functions import Outcome as Outcome
     from markovgames.model.game import Game as Game
     from markovgames.model.noise import Bernoulli as Bernoulli
     from markovgames.model.noise import Gaussian as Gaussian
-    from markovgames.model.policy import Policy as Policy
+    from markovgames.model.policy.policy import Policy as Policy
     from markovgames.model.spaces import Spaces as Spaces
     from markovgames.runtime.progress import observe as observe
     from markovgames.solvers.solution import Solution as Solution
@@ -49,10 +49,10 @@ _NAMES_BY_MODULE = {
     "experiments": ["sweep"],
     "formats.files": ["load", "load_policy"],
     "learning": ["Agent", "HistoryPolicy", "Simulator", "learn"],
-    "model.exploration": ["Outcome"],
+    "model.building.functions": ["Outcome"],
     "model.game": ["Game"],
     "model.noise": ["Bernoulli", "Gaussian"],
-    "model.policy": ["Policy"],
+    "model.policy.policy": ["Policy"],
     "model.spaces": ["Spaces"],
     "runtime.progress": ["observe"],
     "solvers.solution": ["Solution"],

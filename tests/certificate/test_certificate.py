@@ -61,7 +61,7 @@ def test_undiscounted_games_that_cannot_revisit_a_state(seed, kind, steps, conce
 def test_chains_too_large_for_a_dense_solve(discount, kind, concept):
     game = random_game(1, states=230, players=2, actions=(2, 2), discount=discount)
     certificate = assert_equals_naive(game, random_policy(2, game, kind, 1), concept)
-    assert (certificate.error < game.scales.default_eps / 100).all()
+    assert (certificate.error < game.objective.default_eps / 100).all()
 
 
 @given(seeds, timings, policy_kinds, steps, correlated_concepts)

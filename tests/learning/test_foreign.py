@@ -10,7 +10,7 @@ from pettingzoo.classic.tictactoe import tictactoe
 
 import markovgames as mg
 from markovgames.interop import ForeignSimulator, from_gymnasium, to_gymnasium, to_pettingzoo
-from markovgames.learning.foreign_observations import Numbering
+from markovgames.simulation.environments.observations import Numbering
 from sample_games import acyclic_game, random_game
 
 

@@ -123,9 +123,9 @@ def test_a_constant_sum_must_be_zero_if_play_can_end():
 
 def test_default_eps_follows_each_players_range():
     rewards = [[10, 3], [12, 3]]
-    assert_allclose(mg.Game.from_rows([[2, 1]], rewards, [[1], [1]], horizon=2).scales.default_eps, [2e-6, 1e-6])
+    assert_allclose(mg.Game.from_rows([[2, 1]], rewards, [[1], [1]], horizon=2).objective.default_eps, [2e-6, 1e-6])
     ending = mg.Game.from_rows([[2, 1]], rewards, [[1], [0]], horizon=2, terminating=True)
-    assert_allclose(ending.scales.default_eps, [12e-6, 3e-6])
+    assert_allclose(ending.objective.default_eps, [12e-6, 3e-6])
 
 
 def test_steps_must_share_their_spaces():

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from markovgames.errors import InvalidInput, InvalidPolicy
-from markovgames.model.faults import as_numbers, as_whole_number, normalise_runs
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
+from markovgames.model.validation import as_numbers, as_whole_number, normalise_runs
 
 
 def require_uncut(policy: Policy, job: str) -> None:

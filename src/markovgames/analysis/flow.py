@@ -10,7 +10,7 @@ from scipy import sparse
 from markovgames.certificate.chains import row_weights
 from markovgames.certificate.evaluation import Entries
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 
 
 class Moment(NamedTuple):

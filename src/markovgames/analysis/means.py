@@ -18,9 +18,9 @@ from markovgames.certificate.certificate import require_markov
 from markovgames.certificate.chains import row_weights
 from markovgames.certificate.occupancy import discounted_visits
 from markovgames.errors import InvalidInput
-from markovgames.model.faults import ROUNDING
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
+from markovgames.model.validation import ROUNDING
 
 
 def long_run_distribution(game: Game, policy: Policy, *, start: Any = None) -> np.ndarray:

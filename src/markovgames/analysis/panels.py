@@ -9,15 +9,15 @@ import pandas as pd
 from markovgames.analysis.arguments import check_start, check_steps
 from markovgames.certificate.certificate import require_game, require_markov
 from markovgames.errors import InvalidPolicy
-from markovgames.model.faults import as_whole_number
-from markovgames.model.frames import action_columns, label_column
 from markovgames.model.game import Game
 from markovgames.model.labels import label_array, label_text
 from markovgames.model.noise import Outcomes
-from markovgames.model.policy import Policy
+from markovgames.model.policy.frames import action_columns, label_column
+from markovgames.model.policy.policy import Policy
+from markovgames.model.policy.supports import SupportArrays
 from markovgames.model.runs import frozen, starts_of
 from markovgames.model.spaces import Spaces
-from markovgames.model.supports import SupportArrays
+from markovgames.model.validation import as_whole_number
 from markovgames.runtime.compilation import inlined, int64, kernel
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.progress import report_progress

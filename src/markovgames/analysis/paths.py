@@ -13,10 +13,10 @@ from markovgames.analysis.flow import moments
 from markovgames.certificate.certificate import require_markov
 from markovgames.certificate.evaluation import Entries, deviate
 from markovgames.errors import InvalidInput
-from markovgames.model.faults import Faults
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
+from markovgames.model.validation import Faults
 from markovgames.runtime.memory import require_memory
 
 

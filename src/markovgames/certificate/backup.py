@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.model.layer import LayerArrays
+from markovgames.model.policy.supports import SupportArrays
 from markovgames.model.spaces import Spaces
-from markovgames.model.supports import SupportArrays
 from markovgames.runtime.compilation import inlined, int64, kernel, subroutine, uint32, uint64
 from markovgames.runtime.tickets import Tickets, finish_ticket, prefetch, take_ticket
 from markovgames.runtime.vectors import dot

@@ -9,10 +9,10 @@ import numpy as np
 
 from markovgames.certificate.evaluation import Evaluation, evaluate
 from markovgames.errors import InvalidInput, InvalidPolicy, require_choice
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.model.printing import Summarized
+from markovgames.model.validation import as_whole_number
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.threads import count_threads
 

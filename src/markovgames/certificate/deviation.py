@@ -8,9 +8,9 @@ from scipy import sparse
 
 from markovgames.certificate.evaluation import deviate
 from markovgames.errors import InvalidInput
-from markovgames.model.faults import as_whole_number
-from markovgames.model.policy import Policy
-from markovgames.model.supports import Supports
+from markovgames.model.policy.policy import Policy
+from markovgames.model.policy.supports import Supports
+from markovgames.model.validation import as_whole_number
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,11 +10,11 @@ import numpy as np
 from markovgames.certificate.backup import Question, Scratch, back_up, new_scratch
 from markovgames.model.game import Game
 from markovgames.model.layer import LayerArrays
-from markovgames.model.policy import Policy
+from markovgames.model.objective import TotalReward, annuity
+from markovgames.model.policy.policy import Policy
+from markovgames.model.policy.supports import SupportArrays, Supports
 from markovgames.model.runs import frozen, ranges
-from markovgames.model.scales import annuity
 from markovgames.model.spaces import Spaces
-from markovgames.model.supports import SupportArrays, Supports
 from markovgames.runtime.progress import report_progress
 from markovgames.runtime.threads import Sweeper
 from markovgames.runtime.tickets import Tickets
@@ -61,12 +61,12 @@ def evaluate(
     record: Callable[[np.ndarray], None] | None = None,
 ) -> Evaluation:
     """Work back to `step`. `record` gets the best responses of each step, from the last to `step`."""
-    spaces, players, scales = game.spaces, game.num_players, game.scales
+    spaces, players, objective = game.spaces, game.num_players, game.objective
     estimates = np.zeros((2, 2, game.num_states, players))
     question = Question(
         swaps,
         game.discount,
-        scales.centre,
+        objective.centre,
         _OWN_ORDER,
         _NO_RESPONSES,
         _NO_STARTS,
@@ -77,7 +77,7 @@ def evaluate(
         end = max(step, policy.num_steps - 1)
         estimates[0], error, responses = _evaluate_tail(game, policy, swaps)
         estimates[1] = estimates[0]
-        error = error * scales.contraction ** (end - step)
+        error = error * objective.contraction ** (end - step)
         if record:
             record(responses)
     if record:
@@ -99,8 +99,8 @@ def evaluate(
 
     remaining = game.horizon - step if game.horizon else np.inf
     (values, best), (next_values, _) = estimates[step % 2], estimates[(step + 1) % 2]
-    shift = scales.centre * annuity(game.discount, remaining) if scales.centre.any() else scales.centre
-    next_shift = np.divide(shift - scales.centre, game.discount, out=np.zeros(players), where=game.discount > 0)
+    shift = objective.centre * annuity(game.discount, remaining) if objective.centre.any() else objective.centre
+    next_shift = np.divide(shift - objective.centre, game.discount, out=np.zeros(players), where=game.discount > 0)
     return Evaluation(values + shift, best - values, next_values + next_shift, error)
 
 
@@ -125,13 +125,13 @@ def _evaluate_tail(game: Game, policy: Policy, swaps: bool) -> tuple[np.ndarray,
     """
     from markovgames.certificate.chains import discounted_sums, row_weights
 
-    spaces, players, layer, scales = game.spaces, game.num_players, game.layers[0], game.scales
+    spaces, players, layer, objective = game.spaces, game.num_players, game.layers[0], game.objective
     last = policy.num_steps - 1
     question = Question(
         swaps,
         game.discount,
-        scales.centre,
-        game.backward_order if game.is_acyclic else _OWN_ORDER,
+        objective.centre,
+        game.backward_order if isinstance(game.objective, TotalReward) else _OWN_ORDER,
         obedient_responses(spaces),
         spaces.action_starts,
         np.array([sys.maxsize]),
@@ -142,13 +142,13 @@ def _evaluate_tail(game: Game, policy: Policy, swaps: bool) -> tuple[np.ndarray,
 
     def solve(entries: Entries, player: int, sums: np.ndarray, tolerance: float) -> None:
         weights = row_weights(spaces, *entries)
-        rewards = weights @ (layer.rewards[:, player] - scales.centre[player])
+        rewards = weights @ (layer.rewards[:, player] - objective.centre[player])
         sums[:, player] = discounted_sums(
             weights @ layer.transitions, game.discount[player], rewards, sums[:, player], tolerance
         )
 
     with Sweeper(spaces.row_starts, _worst_seconds(game), 1) as sweeper:
-        if game.is_acyclic:
+        if isinstance(game.objective, TotalReward):
             sweeper.run(_task((layer.arrays, supports, question), scratches, estimates, last))
             return current, np.zeros(players), question.responses
         entries = policy.entries(last)
@@ -160,14 +160,18 @@ def _evaluate_tail(game: Game, policy: Policy, swaps: bool) -> tuple[np.ndarray,
             before = current.copy()
             sweeper.run(_task((layer.arrays, supports, question), scratches, estimates, last))
             change = abs(current - before).max(axis=1)
-            size = np.maximum(abs(current).max(axis=(0, 1)), scales.high - scales.low)
+            size = np.maximum(abs(current).max(axis=(0, 1)), objective.spread)
             # Close to the floor, a change that no longer halves is rounding.
             floor[(change[1] > previous / 2) & (change[1] < 1e3 * floor * size)] *= 4
             unsettled = np.flatnonzero(change[1] > floor * size)
             if not len(unsettled):
-                return current, change.sum(axis=0) * scales.contraction * scales.duration, question.responses
+                return (
+                    current,
+                    change.sum(axis=0) * objective.contraction * objective.effective_horizon,
+                    question.responses,
+                )
             for player in unsettled.tolist():
-                slack = 1e-3 * change[1, player] / scales.duration[player]
+                slack = 1e-3 * change[1, player] / objective.effective_horizon[player]
                 solve(deviate(spaces, entries, player, question.responses), player, current[1], slack)
             previous, rounds = change[1], rounds + 1
             if rounds == _ROUNDS_IN_OWN_ORDER:

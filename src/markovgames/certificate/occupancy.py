@@ -8,8 +8,8 @@ from scipy import sparse
 
 from markovgames.certificate.chains import discounted_sums, row_weights
 from markovgames.model.game import Game
-from markovgames.model.graph import resting_states
-from markovgames.model.policy import Policy
+from markovgames.model.graph import absorbing_states
+from markovgames.model.policy.policy import Policy
 
 
 def chain_at(game: Game, policy: Policy, step: int) -> sparse.csr_array:
@@ -32,7 +32,7 @@ def discounted_visits(game: Game, policy: Policy, start: int, discount: float) -
     tail = game.horizon or max(start, policy.num_steps - 1)
     # Undiscounted, a state that absorbs would be visited without end, so play counts as over on arrival.
     endless = game.horizon is None and discount * game.layers[0].largest_sum == 1
-    moving = ~resting_states(game.layers[0]) if endless else np.ones(game.num_states, bool)
+    moving = ~absorbing_states(game.layers[0]) if endless else np.ones(game.num_states, bool)
     distributions = state_distributions(game, policy, start)
     for _ in range(start, tail):
         visits += weight * next(distributions) * moving

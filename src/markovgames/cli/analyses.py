@@ -9,7 +9,7 @@ from markovgames.cli.frames import frame_text
 from markovgames.errors import InvalidInput, require_choice
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.report.summaries import Summary, largest
 from markovgames.report.words import each_player, game_line, name
 

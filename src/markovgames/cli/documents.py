@@ -8,7 +8,7 @@ import numpy as np
 from markovgames.certificate.certificate import Certificate
 from markovgames.model.game import Game
 from markovgames.model.labels import label_array, label_text
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.model.spaces import Spaces
 from markovgames.solvers.solution import Solution
 
@@ -44,7 +44,7 @@ def game(game: Game) -> dict[str, Any]:
         "estimated": game.estimated,
         "turn_based": spaces.is_turn_based,
         "constant_sum": game.is_constant_sum,
-        "default_eps": by_player(spaces, game.scales.default_eps),
+        "default_eps": by_player(spaces, game.objective.default_eps),
         "bytes": game.nbytes,
     }
 

@@ -9,9 +9,9 @@ import numpy as np
 from markovgames.equilibria.requests import nash_request, strategy_of
 from markovgames.equilibria.symmetry import Swap, find_twins
 from markovgames.errors import InvalidInput, NotConverged
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
+from markovgames.model.validation import as_whole_number
 from markovgames.runtime.progress import report_progress
 from markovgames.solvers.nash.driver import Driver
 from markovgames.solvers.nash.methods import damped_newton, newton, tracing

@@ -13,7 +13,7 @@ from markovgames.certificate.certificate import Certificate, certify
 from markovgames.equilibria.requests import nash_request
 from markovgames.errors import InvalidInput, NotConverged
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.progress import report_progress
 from markovgames.solvers.nash.homotopies import Logit

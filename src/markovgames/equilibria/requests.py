@@ -7,7 +7,7 @@ import numpy as np
 from markovgames.certificate.certificate import require_game
 from markovgames.errors import InvalidInput, InvalidPolicy
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.solvers.solution import Request
 from markovgames.solvers.solve import SEARCH_SECONDS, make_request
 

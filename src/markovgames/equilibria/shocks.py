@@ -14,9 +14,9 @@ from scipy.special import entr
 
 from markovgames.equilibria.requests import nash_request, strategy_of
 from markovgames.errors import InvalidInput, InvalidPolicy, NotConverged
-from markovgames.model.faults import as_numbers
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
+from markovgames.model.validation import as_numbers
 from markovgames.runtime.deadline import Deadline
 from markovgames.runtime.progress import report_progress
 from markovgames.solvers.nash.homotopies import Logit
@@ -90,7 +90,7 @@ class _Shocked:
 
     def certify(self, strategy: np.ndarray) -> ShockCertificate:
         """Each player's best response is found by policy iteration, which here is Newton's method."""
-        problem, game, duration = self.problem, self.problem.game, self.problem.game.scales.duration
+        problem, game, duration = self.problem, self.problem.game, self.problem.game.objective.effective_horizon
         moves = problem.move_matrix(problem.moves(strategy))
         rewards = problem.worths(strategy, problem.zero_values())
 

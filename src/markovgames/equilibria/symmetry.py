@@ -83,7 +83,7 @@ def _require_symmetry(game: Game, states: np.ndarray, order: np.ndarray) -> None
     def differing(what: str) -> Callable[[int], str]:
         return lambda row: f"the {what} of {spaces.describe_row(row)} do not match {spaces.describe_row(rows[row])}"
 
-    tolerance = _TOLERANCE * (game.scales.high - game.scales.low) + game.scales.least_eps
+    tolerance = _TOLERANCE * (game.objective.spread) + game.objective.least_eps
     require((abs(game.rewards[rows][:, order] - game.rewards) > tolerance).any(axis=1), differing("rewards"))
     require(
         abs(game.transitions[rows][:, states] - game.transitions).sum(axis=1) > _TOLERANCE, differing("transitions")

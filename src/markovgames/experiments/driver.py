@@ -15,7 +15,7 @@ from markovgames.experiments.pools import Finished, Runs, run_here, run_locally,
 from markovgames.experiments.sources import Source, open_source
 from markovgames.experiments.store import Store
 from markovgames.experiments.trial import Outcome
-from markovgames.model.faults import as_whole_number
+from markovgames.model.validation import as_whole_number
 from markovgames.runtime.progress import report_progress
 from markovgames.runtime.threads import count_threads
 

@@ -17,7 +17,7 @@ from markovgames.formats.saved_game import read_game, write_game
 from markovgames.formats.saved_policy import read_policy, write_policy
 from markovgames.formats.text import read_text
 from markovgames.model.game import Game
-from markovgames.model.policy import HasSpaces, Policy, spaces_of
+from markovgames.model.policy.policy import HasSpaces, Policy, spaces_of
 from markovgames.model.spaces import Spaces
 from markovgames.runtime.extras import require_extra
 

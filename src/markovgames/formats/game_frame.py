@@ -12,11 +12,11 @@ from scipy import sparse
 from markovgames.formats.cell_labels import cleaned, respelt, texts_of, unwritable
 from markovgames.formats.omissions import refuse_losses
 from markovgames.formats.table_kinds import TableKind
-from markovgames.model.faults import ROUNDING
 from markovgames.model.game import Game
 from markovgames.model.labels import Labels, label_array, label_text
 from markovgames.model.runs import ranges
 from markovgames.model.spaces import Spaces
+from markovgames.model.validation import ROUNDING
 from markovgames.runtime.memory import require_memory
 
 _ENTRIES_PER_BLOCK = 100_000  # between which Ctrl-C is heard

@@ -13,12 +13,12 @@ from markovgames.formats.cell_labels import match_labels
 from markovgames.formats.header import Header, column_named, columns_with_prefix, has_prefix
 from markovgames.formats.successors import read_transitions, transition_columns
 from markovgames.formats.table import Table
-from markovgames.model.faults import SUM_TOLERANCE, Faults
 from markovgames.model.game import Game
 from markovgames.model.labels import ActionLabels, Labels
 from markovgames.model.layer import make_layer
 from markovgames.model.runs import frozen, ranges, starts_of
 from markovgames.model.spaces import Spaces
+from markovgames.model.validation import SUM_TOLERANCE, Faults
 
 GAME_HEADER = Header(
     lambda names: has_prefix(names, "a_") and any(has_prefix(names, prefix) for prefix in ("u_", "phi_", "to_state")),

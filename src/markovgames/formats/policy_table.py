@@ -11,13 +11,13 @@ from markovgames.formats.cell_labels import match_labels, numbered, respelt, tex
 from markovgames.formats.header import Header, column_named, columns_with_prefix, has_prefix
 from markovgames.formats.table import Table
 from markovgames.formats.table_kinds import TableKind
-from markovgames.model.faults import Faults, normalise_runs
 from markovgames.model.labels import Labels
-from markovgames.model.mixtures import Mixtures, describe_cell
-from markovgames.model.policy import Policy
+from markovgames.model.policy.mixtures import Mixtures, describe_cell
+from markovgames.model.policy.policy import Policy
+from markovgames.model.policy.supports import Supports, listed_arrays
 from markovgames.model.runs import starts_of
 from markovgames.model.spaces import Spaces
-from markovgames.model.supports import Supports, listed_arrays
+from markovgames.model.validation import Faults, normalise_runs
 from markovgames.runtime.memory import require_memory
 
 POLICY_HEADER = Header(

@@ -8,10 +8,10 @@ from scipy import sparse
 
 from markovgames.errors import InvalidGame
 from markovgames.formats.archive import Archive, read_archive, write_archive
+from markovgames.model.building.outcomes import layer_from_outcomes
 from markovgames.model.game import Game
 from markovgames.model.layer import Layer, make_layer
 from markovgames.model.noise import Bernoulli, Gaussian, Noise, Outcomes
-from markovgames.model.outcomes import layer_from_outcomes
 from markovgames.model.spaces import Spaces
 
 

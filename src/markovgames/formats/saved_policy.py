@@ -10,12 +10,12 @@ from scipy import sparse
 
 from markovgames.errors import InvalidPolicy
 from markovgames.formats.archive import Archive, read_archive, write_archive
-from markovgames.model.faults import as_whole_number, normalise_runs
-from markovgames.model.mixtures import Mixtures
-from markovgames.model.policy import Policy
+from markovgames.model.policy.mixtures import Mixtures
+from markovgames.model.policy.policy import Policy
+from markovgames.model.policy.supports import Supports, support_arrays
 from markovgames.model.runs import starts_of
 from markovgames.model.spaces import Spaces
-from markovgames.model.supports import Supports, support_arrays
+from markovgames.model.validation import as_whole_number, normalise_runs
 
 if TYPE_CHECKING:
     from markovgames.learning.history import HistoryPolicy

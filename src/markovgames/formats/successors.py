@@ -9,8 +9,8 @@ from markovgames.errors import InvalidGame
 from markovgames.formats.cell_labels import cleaned, look_up, match_labels, unguarded
 from markovgames.formats.header import column_named, columns_with_prefix
 from markovgames.formats.table import Table
-from markovgames.model.faults import Faults
 from markovgames.model.runs import ranges, starts_of
+from markovgames.model.validation import Faults
 
 
 def transition_columns(names: list[str]) -> list[int]:

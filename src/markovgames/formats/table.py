@@ -12,7 +12,7 @@ import pandas as pd
 from markovgames.errors import InvalidInput
 from markovgames.formats.cell_labels import cell_text, cleaned, unguarded
 from markovgames.formats.numerals import explain_number, number_parser
-from markovgames.model.faults import Faults
+from markovgames.model.validation import Faults
 
 _SAMPLE = 10_000
 # Before 3.1, pandas drops a number's last digits unless it is asked not to.

@@ -8,9 +8,9 @@ from scipy.special import softmax, wrightomega
 
 from markovgames.games.parameters import as_real, bounded_power
 from markovgames.games.tables import joint_actions, regular_layer
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
 from markovgames.model.layer import require_table
+from markovgames.model.validation import as_whole_number
 
 
 def calvano(

@@ -4,9 +4,9 @@ import numpy as np
 
 from markovgames.games.parameters import as_real
 from markovgames.games.tables import regular_layer, start_in
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
 from markovgames.model.layer import require_table
+from markovgames.model.validation import as_whole_number
 
 
 def river_swim(*, states: int = 6, discount: float = 0.95, horizon: int | None = None) -> Game:

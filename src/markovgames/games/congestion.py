@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from markovgames.learning.simulator import CompiledSimulator
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
 from markovgames.model.layer import require_table
 from markovgames.model.spaces import Spaces
+from markovgames.model.validation import as_whole_number
+from markovgames.simulation.simulator import CompiledSimulator
 
 
 @register_jitable

@@ -4,9 +4,9 @@ import numpy as np
 
 from markovgames.games.parameters import as_real, bounded_power
 from markovgames.games.tables import joint_actions, regular_layer, start_in
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
 from markovgames.model.layer import require_table
+from markovgames.model.validation import as_whole_number
 
 
 def fishery(

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidInput, require_choice
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
 from markovgames.model.layer import require_table
+from markovgames.model.validation import as_whole_number
 from markovgames.runtime.memory import require_memory
 
 

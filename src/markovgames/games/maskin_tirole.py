@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
 from markovgames.model.layer import require_table
+from markovgames.model.validation import as_whole_number
 
 
 def maskin_tirole(*, highest_price: int = 6, discount: float = 0.95) -> Game:

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidGame, TooLarge
-from markovgames.model.faults import as_numbers, as_whole_number
 from markovgames.model.game import Game
 from markovgames.model.layer import require_table
+from markovgames.model.validation import as_numbers, as_whole_number
 
 _MOST_FIRMS = 30
 _SATURATION = 12  # above this, quality adds ever less to demand

@@ -7,7 +7,7 @@ import numpy as np
 from markovgames.games.board import BoardGame
 from markovgames.games.parameters import as_real
 from markovgames.games.walk import Walk, require_walk
-from markovgames.model.faults import as_whole_number
+from markovgames.model.validation import as_whole_number
 
 _LOOT = {"A": 0.25, "B": 0.5, "C": 0.75, "D": 1.0}
 

@@ -5,9 +5,9 @@ from scipy import sparse
 
 from markovgames.errors import InvalidInput, require_choice
 from markovgames.games.parameters import bounded_power
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
 from markovgames.model.layer import require_table
+from markovgames.model.validation import as_whole_number
 
 
 def random_game(

@@ -8,11 +8,11 @@ from markovgames.errors import InvalidInput, require_choice
 from markovgames.games.matrix import MATRIX_GAMES
 from markovgames.games.parameters import bounded_power
 from markovgames.games.tables import regular_layer, start_in
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
 from markovgames.model.layer import require_table
 from markovgames.model.runs import starts_of
+from markovgames.model.validation import as_whole_number
 
 
 def repeated(

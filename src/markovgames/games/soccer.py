@@ -3,9 +3,9 @@
 import numpy as np
 
 from markovgames.games.board import MOVES, Board, BoardGame
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
 from markovgames.model.layer import require_table
+from markovgames.model.validation import as_whole_number
 
 _PLAYERS = "AB"
 

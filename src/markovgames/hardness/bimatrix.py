@@ -14,8 +14,8 @@ from markovgames.errors import InvalidGame, InvalidInput
 from markovgames.hardness.circuit import Circuit
 from markovgames.hardness.equivalences import check_eps
 from markovgames.hardness.gates import Comparison, Gate, Sum
-from markovgames.model.faults import as_numbers
 from markovgames.model.game import Game
+from markovgames.model.validation import as_numbers
 from markovgames.runtime.memory import require_memory
 
 _BYTES_PER_PAYOFF = 200

@@ -11,8 +11,8 @@ from scipy import sparse
 from markovgames.errors import InvalidInput, TooLarge
 from markovgames.hardness.gates import Comparison, Gate, InvalidCircuit, quoted
 from markovgames.hardness.parser import parse_gates
-from markovgames.model.faults import Faults, as_numbers
 from markovgames.model.runs import run_of
+from markovgames.model.validation import Faults, as_numbers
 from markovgames.runtime.memory import require_memory
 
 _BYTES_PER_CHARACTER = 150

@@ -14,9 +14,9 @@ from markovgames.hardness.colouring import colour_circuit
 from markovgames.hardness.equivalences import check_eps, initial_eps, raise_discount, stationary_rows
 from markovgames.hardness.gadgets import DISCOUNT, per_state_game, reading_probabilities, two_player_game
 from markovgames.hardness.gates import quoted
-from markovgames.model.faults import ROUNDING
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
+from markovgames.model.validation import ROUNDING
 from markovgames.solvers import turn_based
 from markovgames.solvers.solution import Solution
 from markovgames.solvers.solve import solve
@@ -126,7 +126,7 @@ def compile_circuit(
         tests = circuit.tests
         game, needed = per_state_game(tests, eps / (2 * (1 + weight))), eps**2 / (16 * (1 + weight))
     game = raise_discount(game, discount)
-    if needed < game.scales.least_eps.max():
+    if needed < game.objective.least_eps.max():
         raise InvalidInput(
             f"gates within {eps:g} need a gap of {needed:.2g}, which is below what floating point can certify; "
             f"raise eps, or lower the discount ({discount:g}) or the largest total of a sum's weights ({weight:g})"

@@ -10,9 +10,9 @@ from markovgames.certificate.chains import row_weights
 from markovgames.errors import InvalidInput, InvalidPolicy
 from markovgames.hardness.gadgets import completed
 from markovgames.model.game import Game
-from markovgames.model.graph import resting_states
+from markovgames.model.graph import absorbing_states
 from markovgames.model.layer import make_layer
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 
 
 def as_nash(game: Game, policy: Policy) -> Policy:
@@ -45,10 +45,10 @@ def well_supported(game: Game, policy: Policy) -> Policy:
     in a circuit's game at γ = 1/2.
     """
     losses, probabilities = _losses(game, policy)
-    spaces, scales = game.spaces, game.scales
+    spaces, objective = game.spaces, game.objective
     firsts = spaces.row_starts[:-1]
     regret = np.add.reduceat(probabilities * losses, firsts).max()
-    sensitivity = (2 * scales.contraction * (scales.high - scales.low) * scales.duration**2).max()
+    sensitivity = (2 * objective.contraction * (objective.spread) * objective.effective_horizon**2).max()
     dropped = np.where(losses > math.sqrt(sensitivity * regret), probabilities, 0)
     best = np.minimum.reduceat(np.where(losses == 0, np.arange(game.num_rows), game.num_rows), firsts)
     probabilities -= dropped
@@ -71,7 +71,7 @@ def raise_discount(game: Game, discount: float) -> Game:
     if discount == old:
         return game
     moves = game.transitions * (old / discount)
-    if len(sinks := np.flatnonzero(resting_states(game.layer()))):
+    if len(sinks := np.flatnonzero(absorbing_states(game.layer()))):
         moves = completed(moves, sinks[0])
     return Game([make_layer(game.spaces, game.rewards, moves, terminating=True)], discount, game.horizon, game.initial)
 

@@ -15,8 +15,8 @@ from scipy import sparse
 
 from markovgames.hardness.circuit import GateTests
 from markovgames.hardness.colouring import Colouring
-from markovgames.model.faults import ROUNDING
 from markovgames.model.game import Game
+from markovgames.model.validation import ROUNDING
 from markovgames.runtime.memory import require_memory
 
 DISCOUNT = 0.5

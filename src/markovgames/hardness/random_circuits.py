@@ -4,7 +4,7 @@ import numpy as np
 
 from markovgames.hardness.circuit import Circuit
 from markovgames.hardness.gates import Assignment, Comparison, Gate, Sum
-from markovgames.model.faults import as_whole_number
+from markovgames.model.validation import as_whole_number
 from markovgames.runtime.memory import require_memory
 
 _SUMS, _COMPARISONS = 0.6, 0.25

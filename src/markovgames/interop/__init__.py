@@ -8,7 +8,7 @@ from markovgames.interop.policies import policy_from_function, policy_from_q
 from markovgames.interop.quantecon import from_quantecon, policy_from_quantecon
 from markovgames.interop.sampling import from_environment
 from markovgames.interop.sgamesolver import from_sgamesolver, policy_from_sgamesolver
-from markovgames.learning.foreign import ForeignSimulator
+from markovgames.simulation.environments.simulator import ForeignSimulator
 
 __all__ = [
     "ForeignSimulator",

@@ -3,9 +3,9 @@
 from typing import Any
 
 from markovgames.errors import InvalidGame
-from markovgames.learning.foreign_tables import tabulate
 from markovgames.model.game import Game
 from markovgames.runtime.extras import require_extra
+from markovgames.simulation.environments.toy_text import tabulate
 
 
 def from_gymnasium(env: Any, *, discount: float | None = None, horizon: int | None = None) -> Game:

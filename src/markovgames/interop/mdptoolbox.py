@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidGame
-from markovgames.model.faults import as_numbers
 from markovgames.model.game import Game
+from markovgames.model.validation import as_numbers
 
 
 def from_mdptoolbox(

@@ -3,7 +3,7 @@
 from numbers import Integral
 
 from markovgames.model.labels import label_text
-from markovgames.model.policy import HasSpaces, spaces_of
+from markovgames.model.policy.policy import HasSpaces, spaces_of
 from markovgames.model.spaces import Spaces
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from markovgames.errors import InvalidInput, InvalidPolicy, require_choice
 from markovgames.interop.names import agent_names
-from markovgames.model.faults import Faults, as_numbers, as_whole_number
-from markovgames.model.policy import HasSpaces, Policy, spaces_of
+from markovgames.model.policy.policy import HasSpaces, Policy, spaces_of
 from markovgames.model.runs import ranges
 from markovgames.model.spaces import Spaces
+from markovgames.model.validation import Faults, as_numbers, as_whole_number
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.progress import report_progress
 

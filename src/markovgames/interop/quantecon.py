@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidGame, InvalidPolicy
-from markovgames.model.faults import Faults, as_numbers
 from markovgames.model.game import Game
 from markovgames.model.labels import ActionLabels
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import starts_of
+from markovgames.model.validation import Faults, as_numbers
 
 
 def from_quantecon(

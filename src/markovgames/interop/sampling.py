@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from markovgames.errors import InvalidGame
-from markovgames.learning.foreign_drivers import IDLE, Driver, drive
-from markovgames.model.exploration import Outcome, refuse_more_states
-from markovgames.model.faults import as_whole_number
+from markovgames.model.building.functions import Outcome, refuse_more_states
 from markovgames.model.game import Game
+from markovgames.model.validation import as_whole_number
+from markovgames.simulation.environments.adapters import IDLE, Driver, drive
 
 # How often each row of a deterministic environment is played, to check that claim.
 _DETERMINISTIC_SAMPLES = 3

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from markovgames.errors import InvalidGame
-from markovgames.model.arrays import rows_from_arrays
+from markovgames.model.building.arrays import rows_from_arrays
 from markovgames.model.game import Game
 from markovgames.model.layer import make_layer
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.model.spaces import Spaces
 
 

@@ -7,7 +7,7 @@ from markovgames.learning.history import HistoryPolicy
 from markovgames.learning.methods import METHODS, make_agent
 from markovgames.learning.run import Run
 from markovgames.learning.sampled_gap import GapEstimate, estimate_gap
-from markovgames.learning.simulator import CompiledSimulator, Simulator
+from markovgames.simulation.simulator import CompiledSimulator, Simulator
 
 __all__ = [
     "METHODS",

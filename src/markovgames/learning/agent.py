@@ -11,7 +11,7 @@ import numpy as np
 
 from markovgames.errors import InvalidInput
 from markovgames.learning.draws import COMMON, FIRST_PLAYER, seed_sequence
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.model.spaces import Spaces
 
 if TYPE_CHECKING:

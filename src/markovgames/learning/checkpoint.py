@@ -12,9 +12,9 @@ import numpy as np
 
 from markovgames.errors import InvalidInput
 from markovgames.learning.setting import Setting
-from markovgames.learning.simulator import CompiledSimulator, Simulator
 from markovgames.learning.world import Environment
 from markovgames.model.game import Game
+from markovgames.simulation.simulator import CompiledSimulator, Simulator
 
 _KIND = "learning checkpoint"
 

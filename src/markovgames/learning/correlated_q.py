@@ -13,7 +13,7 @@ from markovgames.learning.learner import as_option
 from markovgames.learning.loop import Cue, Frame, Move, Visit, new_frame, play_episodes
 from markovgames.learning.setting import Setting
 from markovgames.learning.world import World
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.runtime.compilation import inlined, kernel, uint64
 
 

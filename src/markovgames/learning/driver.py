@@ -17,12 +17,12 @@ from markovgames.learning.methods import learner_class
 from markovgames.learning.referee import judge, regret_of
 from markovgames.learning.run import Run
 from markovgames.learning.setting import Setting
-from markovgames.learning.simulator import CompiledSimulator, Simulator
 from markovgames.learning.teams import AgentTeam, CompiledTeam, within
 from markovgames.learning.world import Environment, table_of
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
+from markovgames.model.validation import as_whole_number
 from markovgames.runtime.progress import report_progress
+from markovgames.simulation.simulator import CompiledSimulator, Simulator
 
 AgentMaker = Callable[[Seat], Agent]
 Team = CompiledTeam | AgentTeam
@@ -154,7 +154,7 @@ def _as_source(game: Any, horizon: int | None, discount: Any, reward_range: Any)
     if isinstance(game, Game):
         return game if discount is None else game.replace(discount=discount)
     if not isinstance(game, Simulator):
-        from markovgames.learning.foreign import adapt
+        from markovgames.simulation.environments.simulator import adapt
 
         return adapt(game, horizon=horizon, discount=discount, reward_range=reward_range)
     if discount is not None or reward_range is not None:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from markovgames.model.faults import as_whole_number
 from markovgames.model.runs import draw_from_runs, starts_of
 from markovgames.model.spaces import Spaces
+from markovgames.model.validation import as_whole_number
 
 if TYPE_CHECKING:
     from markovgames.learning.history_bound import Bound

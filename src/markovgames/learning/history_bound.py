@@ -14,7 +14,7 @@ from markovgames.learning.history import HistoryPolicy
 from markovgames.learning.pools import uniform_strategies
 from markovgames.model.game import Game
 from markovgames.model.layer import LayerArrays
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.runtime.compilation import inlined, kernel, uint64
 from markovgames.runtime.progress import report_progress
 

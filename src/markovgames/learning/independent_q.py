@@ -8,7 +8,7 @@ from markovgames.learning.learner import Learner, as_option
 from markovgames.learning.loop import Cue, Frame, Move, Visit, new_frame, own_draw, own_slots, play_episodes, take_turn
 from markovgames.learning.setting import Setting
 from markovgames.learning.world import World
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.runtime.compilation import inlined, int64, kernel, uint64
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from markovgames.errors import InvalidInput
 from markovgames.learning.agent import Agent, Seat
 from markovgames.learning.setting import Setting
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.runtime.memory import require_memory
 
 if TYPE_CHECKING:

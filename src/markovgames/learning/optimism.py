@@ -11,8 +11,8 @@ from markovgames.learning.loop import Cue, Frame, Move, Visit, new_frame, play_e
 from markovgames.learning.pools import PLACE, SIBLING, SUCCESSOR, Edges, find_edge, new_edges
 from markovgames.learning.setting import Setting
 from markovgames.learning.world import World
-from markovgames.model.faults import as_whole_number
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
+from markovgames.model.validation import as_whole_number
 from markovgames.runtime.compilation import inlined, kernel, uint64
 
 

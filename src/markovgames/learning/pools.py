@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.model.mixtures import Mixtures
-from markovgames.model.policy import Policy
+from markovgames.model.policy.mixtures import Mixtures
+from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import ranges, starts_of
 from markovgames.model.spaces import Spaces
 from markovgames.runtime.compilation import inlined, uint64

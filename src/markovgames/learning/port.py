@@ -17,7 +17,7 @@ from numba.core.errors import NumbaError
 from numba.extending import intrinsic
 
 from markovgames.errors import InvalidGame
-from markovgames.learning.simulator import Simulator
+from markovgames.simulation.simulator import Simulator
 
 # The port's integers. After them come the actions, and then as floats the rewards, draws and parameters.
 STEP, STATE, SUCCESSOR, _PLAYERS, _DRAWS, _SIZE, _HEADER = range(7)

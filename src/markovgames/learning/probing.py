@@ -39,7 +39,7 @@ from markovgames.learning.pools import (
 )
 from markovgames.learning.setting import Setting
 from markovgames.learning.world import World
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.runtime.compilation import inlined, int64, kernel, uint64
 
 # Found by search on random and cycling games; docs/learning-methods.md says what each does.

@@ -8,10 +8,10 @@ import numpy as np
 from markovgames.certificate.certificate import Certificate, certify
 from markovgames.learning.history import HistoryPolicy
 from markovgames.learning.setting import Setting
-from markovgames.learning.simulator import Simulator
 from markovgames.learning.world import table_of
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
+from markovgames.simulation.simulator import Simulator
 
 
 class Verdict(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from markovgames.certificate.certificate import Certificate
 from markovgames.learning.history import HistoryPolicy
 from markovgames.model.labels import label_text
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -29,16 +29,16 @@ from markovgames.learning.loop import (
 )
 from markovgames.learning.pools import ORIGIN, PLACE, SUCCESSOR, Edges, find_edge, new_edges
 from markovgames.learning.setting import Setting
-from markovgames.learning.simulator import Simulator
 from markovgames.learning.world import Environment, World
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
-from markovgames.model.mixtures import MixtureArrays, Mixtures
-from markovgames.model.policy import Policy
+from markovgames.model.objective import annuity
+from markovgames.model.policy.mixtures import MixtureArrays, Mixtures
+from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import starts_of
-from markovgames.model.scales import annuity
+from markovgames.model.validation import as_whole_number
 from markovgames.runtime.compilation import inlined, int64, kernel, uint64
 from markovgames.runtime.progress import report_progress
+from markovgames.simulation.simulator import Simulator
 
 _BATCHES = 8
 _PILOTS = 2  # batches' worth of episodes that find the deviation, in many small rounds

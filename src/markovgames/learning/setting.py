@@ -10,13 +10,13 @@ import numpy as np
 
 from markovgames.errors import InvalidInput
 from markovgames.learning.agent import Seat
-from markovgames.learning.simulator import Simulator, check_reward_range
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
+from markovgames.model.graph import longest_play
 from markovgames.model.labels import ActionLabels
-from markovgames.model.noise import Bernoulli, Outcomes
-from markovgames.model.scales import annuity
+from markovgames.model.objective import TotalReward, annuity
 from markovgames.model.spaces import Spaces
+from markovgames.model.validation import as_whole_number
+from markovgames.simulation.simulator import Simulator, check_reward_range
 
 # An endless game is cut at the first step whose discount is at most this.
 _TAIL = 0.01
@@ -45,7 +45,7 @@ class Setting:
         if reward_range is not None:
             reward_range = check_reward_range(reward_range, players)
         else:
-            reward_range = possible_rewards(source) if isinstance(source, Game) else source.reward_range
+            reward_range = source.possible_rewards() if isinstance(source, Game) else source.reward_range
         terminating = source.can_terminate if isinstance(source, Game) else source.terminating
         length = episode_length(source, horizon)
         return cls(
@@ -116,27 +116,13 @@ class Setting:
     def ceilings(self) -> np.ndarray:
         """(horizon + 1, seats) Rmax: the most that can be earned from each step on, with rewards scaled to [0, 1]."""
         remaining = np.arange(self.horizon, 0, -1)[:, None]
-        return np.vstack([annuity(self.discount, remaining), np.zeros(len(self.players))])  # type: ignore[arg-type]
+        return np.vstack([annuity(self.discount, remaining), np.zeros(len(self.players))])
 
     def new_values(self, level: float = 1.0) -> np.ndarray:
         """(horizon + 1, states + 1, seats) scaled values, at `level` × Rmax. The extra state is the game's end."""
         values = np.repeat(level * self.ceilings[:, None], self.spaces.num_states + 1, axis=1)
         values[:, -1] = self.ceilings * -self.bounds[0] / self.spread
         return values
-
-
-def possible_rewards(game: Game) -> np.ndarray:
-    """(2, players) for all that play can pay. Gaussian rewards have no bounds, so their means stand in."""
-    ends = []
-    for layer in game.layers:
-        noise = layer.noise
-        table = noise.rewards if isinstance(noise, Outcomes) and len(noise.rewards) else layer.rewards
-        ends += [table.min(axis=0), table.max(axis=0)]
-        if isinstance(noise, Bernoulli):
-            ends += [np.full(game.num_players, noise.low), np.full(game.num_players, noise.high)]
-        elif isinstance(noise, Outcomes) and layer.can_terminate:
-            ends.append(np.zeros(game.num_players))
-    return np.array([np.min(ends, axis=0), np.max(ends, axis=0)])
 
 
 def episode_length(source: Game | Simulator, horizon: int | None) -> int:
@@ -149,20 +135,9 @@ def episode_length(source: Game | Simulator, horizon: int | None) -> int:
         return horizon
     if source.horizon is not None:
         return source.horizon
-    if isinstance(source, Game) and source.is_acyclic:
-        return _longest_play(source)
-    rate = float((source.scales.contraction if isinstance(source, Game) else source.discount).max())
+    if isinstance(source, Game) and isinstance(source.objective, TotalReward):
+        return longest_play(source.layers[0], source.objective.order, source.initial > 0)
+    rate = float((source.objective.contraction if isinstance(source, Game) else source.discount).max())
     if rate == 1:
         raise InvalidInput("episodes need an end: give a horizon, or a discount below 1")
     return max(1, math.ceil(math.log(_TAIL) / math.log(rate) - 1e-9)) if rate > 0 else 1
-
-
-def _longest_play(game: Game) -> int:
-    """The steps after which an acyclic game has surely ended, or stays where it is for ever."""
-    moves = game.transitions.tocoo()
-    origins = np.searchsorted(game.spaces.row_starts, moves.row, side="right") - 1
-    leaves = origins != moves.col
-    origins, targets, reached, steps = origins[leaves], moves.col[leaves], game.initial > 0, 0
-    while reached.any():
-        reached, steps = np.bincount(targets[reached[origins]], minlength=game.num_states) > 0, steps + 1
-    return steps

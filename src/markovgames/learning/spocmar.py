@@ -29,9 +29,9 @@ from markovgames.learning.loop import (
 from markovgames.learning.pools import Ledger, new_ledger, open_entry, uniform_strategies, widest_state, with_room
 from markovgames.learning.setting import Setting
 from markovgames.learning.world import World
-from markovgames.model.faults import as_whole_number
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import starts_of
+from markovgames.model.validation import as_whole_number
 from markovgames.runtime.compilation import inlined, int64, kernel, uint64
 
 # The entries of `Memory.status`: the stage whose policy is followed; the bandits' step, which is -1 in a test; the

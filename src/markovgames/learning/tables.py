@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.learning.draws import draw_entry, thresholds_of, uniform
-from markovgames.model.faults import ROUNDING
 from markovgames.model.game import Game
 from markovgames.model.layer import Layer
 from markovgames.model.noise import Bernoulli, Gaussian, Outcomes
 from markovgames.model.runs import starts_of
+from markovgames.model.validation import ROUNDING
 from markovgames.runtime.compilation import inlined, int64, uint64
 from markovgames.runtime.memory import require_memory
 
@@ -58,13 +58,9 @@ def make_table(game: Game) -> Table:
         np.concatenate(thresholds),
         np.concatenate(outcomes),
         np.concatenate(rewards),
-        np.ascontiguousarray(np.concatenate(stds)) if has_unbounded_rewards(game) else np.empty((0, 0)),
+        np.ascontiguousarray(np.concatenate(stds)) if game.has_unbounded_rewards else np.empty((0, 0)),
         np.array(kinds, float),
     )
-
-
-def has_unbounded_rewards(game: Game) -> bool:
-    return any(isinstance(layer.noise, Gaussian) for layer in game.layers)
 
 
 def _list_outcomes(layer: Layer) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -13,8 +13,8 @@ from markovgames.learning.learner import Learner
 from markovgames.learning.port import RESET
 from markovgames.learning.setting import Setting
 from markovgames.learning.world import Environment
-from markovgames.model.mixtures import Mixtures
-from markovgames.model.policy import Policy
+from markovgames.model.policy.mixtures import Mixtures
+from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import ranges, starts_of
 from markovgames.model.spaces import Spaces
 

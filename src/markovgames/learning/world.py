@@ -19,10 +19,10 @@ from markovgames.learning.port import (
     new_port,
 )
 from markovgames.learning.setting import Setting
-from markovgames.learning.simulator import CompiledSimulator, Simulator
-from markovgames.learning.tables import Table, has_unbounded_rewards, make_table, no_table, play_row
+from markovgames.learning.tables import Table, make_table, no_table, play_row
 from markovgames.model.game import Game
 from markovgames.runtime.compilation import inlined, kernel, uint64
+from markovgames.simulation.simulator import CompiledSimulator, Simulator
 
 FAULT = -1  # in place of a state; the port shows what went wrong
 
@@ -106,7 +106,7 @@ class Environment:
             self._callback = PythonCallback(source, self._rng, port, actions, rewards)
         self.is_compiled = not isinstance(self._callback, PythonCallback)
         low, high = setting.reward_range
-        unbounded = trusted and isinstance(source, Game) and has_unbounded_rewards(source)
+        unbounded = trusted and isinstance(source, Game) and source.has_unbounded_rewards
         slack = np.inf if unbounded else 1e-9 * setting.spread
         counted = spaces.num_players == 1 and table_of(source) is not None
         self.world = World(

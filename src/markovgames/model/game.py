@@ -12,18 +12,19 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidGame, InvalidInput
-from markovgames.model.arrays import rows_from_arrays
+from markovgames.model.building.arrays import rows_from_arrays
+from markovgames.model.building.functions import explore, start_distribution
+from markovgames.model.building.outcomes import layer_from_outcomes
 from markovgames.model.copies import Immutable
-from markovgames.model.exploration import explore, start_distribution
-from markovgames.model.faults import as_numbers, as_whole_number
+from markovgames.model.graph import state_edges, successors_first
 from markovgames.model.labels import Labels
 from markovgames.model.layer import Layer, make_layer
-from markovgames.model.noise import Bernoulli, Gaussian
-from markovgames.model.options import check_discount, check_initial
-from markovgames.model.outcomes import layer_from_outcomes
+from markovgames.model.noise import Bernoulli, Gaussian, Outcomes
+from markovgames.model.objective import Objective, check_discount, make_objective
 from markovgames.model.printing import Summarized
-from markovgames.model.scales import Scales, measure
+from markovgames.model.runs import frozen
 from markovgames.model.spaces import Spaces
+from markovgames.model.validation import Faults, as_numbers, as_whole_number, normalise_runs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,8 +64,6 @@ class Game(Summarized, Immutable):
         spaces = layers[0].spaces
         if horizon is not None:
             horizon = as_whole_number(horizon, "horizon", 1, InvalidGame)
-        if len(layers) > 1 and horizon != len(layers):
-            raise InvalidGame(f"a time-varying game's horizon is its number of steps, {len(layers)}, not {horizon}")
         vars(self).update(
             layers=tuple(layers),
             discount=check_discount(discount, spaces),
@@ -72,8 +71,7 @@ class Game(Summarized, Immutable):
             initial=check_initial(initial, spaces),
             estimated=bool(estimated),
         )
-        if self.is_acyclic:
-            self._require_no_cycle()
+        _ = self.objective  # which refuses a game whose values are not defined
 
     @classmethod
     def from_rows(
@@ -177,7 +175,7 @@ class Game(Summarized, Immutable):
         states (n, k) or (n, k, d) and their probabilities (n, k); a row of zeros ends the game. A function
         `actions` gets states and returns counts (n, players).
         """
-        from markovgames.model.batched import explore_in_batches
+        from markovgames.model.building.batched import explore_in_batches
 
         starts = start_distribution(start)
         max_states = as_whole_number(max_states, "max_states", 1)
@@ -262,16 +260,11 @@ class Game(Summarized, Immutable):
         return any(layer.can_terminate for layer in self.layers)
 
     @cached_property
-    def is_acyclic(self) -> bool:
-        """Whether values are finite only because play cannot revisit a state."""
-        return self.horizon is None and bool(self.discount.max() * self.layers[0].largest_sum == 1)
-
-    @cached_property
     def is_constant_sum(self) -> bool:
         """Whether the players' values add up to the same amount under every policy, but for rounding."""
         if self.discount.min() != self.discount.max():
             return False
-        tolerance = 1e-14 * np.maximum(-self.scales.low, self.scales.high).sum()
+        tolerance = 1e-14 * np.abs(self.objective.reward_range).max(axis=0).sum()
         totals = (layer.rewards @ np.ones(self.num_players) for layer in self.layers)
         if self.can_terminate and self.horizon != 1 and self.discount[0] > 0:
             return all(abs(total).max() <= tolerance for total in totals)
@@ -287,15 +280,31 @@ class Game(Summarized, Immutable):
         return self.num_rows + max(layer.transitions.nnz for layer in self.layers)
 
     @cached_property
-    def scales(self) -> Scales:
-        return measure(self.layers, self.discount, self.horizon)
+    def objective(self) -> Objective:
+        return make_objective(self.layers, self.discount, self.horizon)
 
     @cached_property
     def backward_order(self) -> np.ndarray:
         """The states, each after all its successors except where that closes a cycle."""
-        from markovgames.model.graph import state_edges, successors_first
+        order = self.objective.order
+        return order if len(order) else successors_first(*state_edges(self._only_layer()))
 
-        return successors_first(*state_edges(self._only_layer()))
+    @property
+    def has_unbounded_rewards(self) -> bool:
+        return any(isinstance(layer.noise, Gaussian) for layer in self.layers)
+
+    def possible_rewards(self) -> np.ndarray:
+        """(2, players) the least and most that a step can pay. Gaussian rewards have no bounds, so means stand in."""
+        ends = []
+        for layer in self.layers:
+            noise = layer.noise
+            table = noise.rewards if isinstance(noise, Outcomes) and len(noise.rewards) else layer.rewards
+            ends += [table.min(axis=0), table.max(axis=0)]
+            if isinstance(noise, Bernoulli):
+                ends += [np.full(self.num_players, noise.low), np.full(self.num_players, noise.high)]
+            elif isinstance(noise, Outcomes) and layer.can_terminate:
+                ends.append(np.zeros(self.num_players))
+        return np.array([np.min(ends, axis=0), np.max(ends, axis=0)])
 
     def layer(self, step: int = 0) -> Layer:
         """The rewards and transitions of a step."""
@@ -318,19 +327,26 @@ class Game(Summarized, Immutable):
             raise InvalidInput("this game varies with time: use game.layer(step).rewards and .transitions")
         return self.layers[0]
 
-    def _require_no_cycle(self) -> None:
-        from markovgames.model.graph import revisited_state
-
-        if (state := revisited_state(self.layers[0], self.backward_order)) is not None:
-            raise InvalidGame(
-                f"play can return to {self.spaces.describe_state(state)} without end, and "
-                f"{self.spaces.describe_player(int(self.discount.argmax()))} has discount 1, so values may be "
-                "infinite; give a discount below 1 or a horizon"
-            )
-
     def __repr__(self) -> str:
         discount = self.discount[0] if self.discount.min() == self.discount.max() else self.discount.tolist()
         return (
             f"Game(states={self.num_states}, players={self.num_players}, rows={self.num_rows}, discount={discount}, "
             f"horizon={self.horizon})"
         )
+
+
+def check_initial(initial: Any, spaces: Spaces) -> np.ndarray:
+    if initial is None:
+        return frozen(np.full(spaces.num_states, 1 / spaces.num_states))
+    given = as_numbers(initial, "initial", InvalidGame)
+    if given.shape != (spaces.num_states,):
+        raise InvalidGame(
+            f"initial must be a probability for each of the {spaces.num_states:,} states, not shape {given.shape}"
+        )
+    faults = Faults(InvalidGame)
+    faults.add_where(
+        ~(given >= -1e-12),
+        lambda state: f"initial: the probability of {spaces.describe_state(state)} is {given[state]:g}",
+    )
+    faults.raise_any()
+    return frozen(normalise_runs(given, np.array([0, len(given)]), lambda _: "initial", InvalidGame))

@@ -45,19 +45,35 @@ def state_edges(layer: Layer) -> tuple[np.ndarray, np.ndarray]:
     return layer.transitions.indptr[layer.spaces.row_starts], layer.transitions.indices
 
 
-def resting_states(layer: Layer) -> np.ndarray:
+def absorbing_states(layer: Layer) -> np.ndarray:
     """(states,) whether a state pays nothing and leads nowhere else, so that play has in effect ended."""
     starts, successors = state_edges(layer)
     sources = np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
-    resting = ~np.logical_or.reduceat(layer.rewards.any(axis=1), layer.spaces.row_starts[:-1])
-    resting[sources[sources != successors]] = False
-    return resting
+    absorbing = ~np.logical_or.reduceat(layer.rewards.any(axis=1), layer.spaces.row_starts[:-1])
+    absorbing[sources[sources != successors]] = False
+    return absorbing
 
 
 def revisited_state(layer: Layer, order: np.ndarray) -> int | None:
-    """A state that play can return to, resting states aside. `order` is from `successors_first`."""
+    """A state that play can return to, absorbing states aside. `order` is from `successors_first`."""
     starts, successors = state_edges(layer)
     rank = np.empty(len(order), np.int32)
     rank[order] = np.arange(len(order))
-    closes_cycle = (rank[successors] >= np.repeat(rank, np.diff(starts))) & ~resting_states(layer)[successors]
+    closes_cycle = (rank[successors] >= np.repeat(rank, np.diff(starts))) & ~absorbing_states(layer)[successors]
     return int(successors[closes_cycle.argmax()]) if closes_cycle.any() else None
+
+
+@kernel
+def _depths(starts: np.ndarray, successors: np.ndarray, order: np.ndarray, depths: np.ndarray) -> None:
+    for state in order:
+        deepest = 0
+        for edge in range(starts[state], starts[state + 1]):
+            deepest = max(deepest, depths[successors[edge]])
+        depths[state] = deepest + 1
+
+
+def longest_play(layer: Layer, order: np.ndarray, origins: np.ndarray | bool = True) -> int:
+    """The most states on a path from `origins` (a mask) in a graph whose only cycles are loops."""
+    depths = np.zeros(len(order), np.int64)
+    _depths(frozen(layer.arrays.starts[layer.spaces.row_starts]), layer.arrays.successors, order, depths)
+    return int(depths.max(where=origins, initial=1))

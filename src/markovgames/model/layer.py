@@ -10,10 +10,10 @@ from scipy import sparse
 
 from markovgames.errors import InvalidGame, TooLarge
 from markovgames.model.copies import Immutable
-from markovgames.model.faults import ROUNDING, SUM_TOLERANCE, Faults, as_numbers
 from markovgames.model.noise import Bernoulli, Gaussian, Noise, Outcomes
 from markovgames.model.runs import draw_from_runs, frozen, run_of
 from markovgames.model.spaces import MOST_ROWS, Spaces
+from markovgames.model.validation import ROUNDING, SUM_TOLERANCE, Faults, as_numbers
 from markovgames.runtime.memory import require_memory
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from markovgames.errors import InvalidGame, InvalidInput, InvalidPolicy, TooLarge
 from markovgames.model.copies import Immutable
-from markovgames.model.faults import Faults, as_numbers, as_whole_number
 from markovgames.model.labels import ActionLabels, Labels, first_difference, label_text, make_labels
-from markovgames.model.runs import frozen, run_of, starts_of
+from markovgames.model.runs import frozen, ranges, run_of, starts_of
+from markovgames.model.validation import Faults, as_numbers, as_whole_number
 
 # Kernels index rows and transition entries with 32 bits.
 MOST_ROWS = 2**31 - 1
@@ -132,6 +132,13 @@ class Spaces(Immutable):
         for player in range(self.num_players):
             joints = joints * self.actions[states, player] + actions[:, player]
         return joints
+
+    def entries_of_rows(self, player: int) -> np.ndarray:
+        """(rows,) the player's action in each row, as a place in an array laid out by `action_starts`."""
+        sizes = np.diff(self.row_starts)
+        strides = self.actions[:, player + 1 :].prod(axis=1).repeat(sizes)
+        own = ranges(np.zeros_like(sizes), sizes) // strides % self.actions[:, player].repeat(sizes)
+        return self.action_starts[player : -1 : self.num_players].repeat(sizes) + own
 
     def row(self, state: int, actions: Sequence[int]) -> int:
         """The row of a state and one action for each player."""

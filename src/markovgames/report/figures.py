@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from markovgames.errors import require_choice
 from markovgames.formats.atomic import replacing
 from markovgames.formats.files import check_destination
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.report.plots.axes import MOST_ROWS, SUMMARY_ROWS, WIDTH, height_of, set_title
 from markovgames.report.plots.graph import plot_graph
 from markovgames.report.plots.network import MOST_NODES

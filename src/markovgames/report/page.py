@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from markovgames.certificate.certificate import Certificate
 from markovgames.errors import InvalidInput
 from markovgames.formats.atomic import replacing
-from markovgames.model.faults import as_whole_number
+from markovgames.model.validation import as_whole_number
 from markovgames.report.escapes import printable
 from markovgames.report.state_table import state_table
 from markovgames.report.summaries import certificate_facts, game_kind, run_facts, solution_facts, visit_shares

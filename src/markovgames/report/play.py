@@ -3,7 +3,7 @@
 import numpy as np
 
 from markovgames.certificate.deviation import Deviation
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.report.words import MOST_LISTED, MOST_PLAYERS, listed, name, player_name
 
 _LEAST_SHOWN = 5e-7

@@ -75,7 +75,7 @@ def summarize_game(game: Game) -> Summary:
     table = [["player", "actions", "rewards", "default eps"]]
     for player, counts in enumerate(game.actions.T[:MOST_PLAYERS]):
         rewards = np.array([bound(layer.rewards[:, player]) for layer in game.layers for bound in (np.min, np.max)])
-        eps = game.scales.default_eps[player]
+        eps = game.objective.default_eps[player]
         table.append([name(game.players[player]), _span(counts), _span(rewards), f"{eps:.3g}"])
     return Summary(facts + _players_note(game, "the first"), table)
 

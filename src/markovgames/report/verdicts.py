@@ -8,7 +8,7 @@ import numpy as np
 
 from markovgames.certificate.certificate import Certificate
 from markovgames.errors import InvalidInput
-from markovgames.model.faults import as_numbers
+from markovgames.model.validation import as_numbers
 from markovgames.report.departures import Departure, find_departure
 from markovgames.report.play import deviating_play, strategy
 from markovgames.report.words import counted, name, player_name
@@ -154,11 +154,11 @@ def verdict(result: "Solution | Certificate | Run", eps: Any = None) -> Verdict:
     """Judge a solution or certificate. `eps` is one number or one for each player; by default the solution's."""
     certificate = certificate_of(result)
     if eps is None:
-        eps = result.eps if isinstance(result, Solution) else certificate.game.scales.default_eps * certificate.unit
+        eps = result.eps if isinstance(result, Solution) else certificate.game.objective.default_eps * certificate.unit
     given, players = as_numbers(eps, "eps", InvalidInput), certificate.game.num_players
     if given.shape not in ((), (1,), (players,)) or not (given > 0).all():
         raise InvalidInput(f"eps must be one positive number or {players}, one for each player, not {eps!r}")
-    return Verdict(certificate, np.maximum(given, certificate.game.scales.rounding * certificate.unit))
+    return Verdict(certificate, np.maximum(given, certificate.game.objective.rounding * certificate.unit))
 
 
 def uncertified_verdict(run: "Run") -> tuple[str, str]:

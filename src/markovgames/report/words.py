@@ -7,7 +7,7 @@ from rich.cells import cell_len, set_cell_size
 
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
-from markovgames.model.policy import HasSpaces, spaces_of
+from markovgames.model.policy.policy import HasSpaces, spaces_of
 from markovgames.model.spaces import Spaces
 from markovgames.report.escapes import printable
 
@@ -57,4 +57,4 @@ def game_line(game: Game) -> str:
 
 def without_rounding(game: Game, numbers: np.ndarray) -> np.ndarray:
     """Values or gaps (..., players), with 0 for those that are within rounding of it."""
-    return np.where(abs(numbers) <= game.scales.rounding, 0.0, numbers)
+    return np.where(abs(numbers) <= game.objective.rounding, 0.0, numbers)

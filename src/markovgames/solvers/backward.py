@@ -10,7 +10,8 @@ import numpy as np
 
 from markovgames.errors import NotConverged
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.objective import Discounted
+from markovgames.model.policy.policy import Policy
 from markovgames.runtime.progress import report_progress
 from markovgames.solvers.inductor import Inductor
 from markovgames.solvers.solution import Request, Solution, make_solution, not_converged
@@ -23,11 +24,11 @@ TAIL_SHARE = 0.35
 
 
 def backward_induction(request: Request) -> Solution:
-    game, scales = request.game, request.game.scales
-    endless = game.horizon is None and not game.is_acyclic
+    game, objective = request.game, request.game.objective
+    endless = isinstance(game.objective, Discounted)
     cut = cut_steps(game, TAIL_SHARE * request.eps) if endless else game.horizon or 1
     steps = cut + request.valid_for - 1 if endless else cut
-    inductor = Inductor(request, steps, STAGE_SHARE * request.eps / scales.duration)
+    inductor = Inductor(request, steps, STAGE_SHARE * request.eps / objective.effective_horizon)
     # Tests for settled values come at fixed counts, so that the result does not depend on timing.
     test_every = max(1, min(16, 100_000 // game.num_rows)) if endless else steps
     with inductor:
@@ -43,12 +44,12 @@ def backward_induction(request: Request) -> Solution:
             ):
                 return settled
 
-    bounds = inductor.worst_regrets * scales.duration + scales.rounding
+    bounds = inductor.worst_regrets * objective.effective_horizon + objective.rounding
     if endless:
-        bounds += scales.contraction**cut * (scales.high - scales.low) * scales.duration
+        bounds += objective.contraction**cut * (objective.spread) * objective.effective_horizon
     policy = Policy(inductor.play(steps), request.valid_for if endless else None)
     if all((bounds <= request.eps).tolist()):  # NumPy's own `all` would be a thirtieth of a small solve
-        return _solution(request, inductor, policy, (inductor.values + scales.offset, bounds))
+        return _solution(request, inductor, policy, (inductor.values + objective.offset, bounds))
     solution = _solution(request, inductor, policy, None)
     if request.valid_for > 1 or not solution.is_within_eps:
         raise not_converged("some stage games were too ill-conditioned for this eps", solution, "Raise eps.")
@@ -57,9 +58,9 @@ def backward_induction(request: Request) -> Solution:
 
 def cut_steps(game: Game, allowed: np.ndarray) -> int:
     """The number of steps after which all that anyone can still gain is within `allowed`."""
-    scales = game.scales
-    stakes = (scales.high - scales.low) * scales.duration
-    needed = zip(allowed.tolist(), stakes.tolist(), scales.contraction.tolist(), strict=True)
+    objective = game.objective
+    stakes = (objective.spread) * objective.effective_horizon
+    needed = zip(allowed.tolist(), stakes.tolist(), objective.contraction.tolist(), strict=True)
     return max(
         math.ceil(math.log(tail / stake) / math.log(rate)) if stake > tail and rate > 0 else 1
         for tail, stake, rate in needed
@@ -72,17 +73,17 @@ def settled_solution(request: Request, inductor: Inductor) -> Solution | None:
     With changes between δ₋ and δ₊, its values are at least V + δ₋·γ/(1 − γ), and a deviator's at most
     V + (δ₊·γ + ρ)/(1 − γ).
     """
-    game, scales = request.game, request.game.scales
+    game, objective = request.game, request.game.objective
     change = inductor.last_change.T
     low, high = np.array([row.min() for row in change]), np.array([row.max() for row in change])
     if game.can_terminate:
         low, high = np.minimum(low, 0), np.maximum(high, 0)
-    future = scales.contraction * scales.duration
-    bounds = (high - low) * future + inductor.worst_regrets * scales.duration + scales.rounding
+    future = objective.contraction * objective.effective_horizon
+    bounds = (high - low) * future + inductor.worst_regrets * objective.effective_horizon + objective.rounding
     if (bounds > request.eps).any():
         return None
     drift = 0 if game.can_terminate else (low + high) / 2 * future
-    values = inductor.values + (drift + scales.offset)
+    values = inductor.values + (drift + objective.offset)
     return _solution(request, inductor, Policy(inductor.play(1)), (values, bounds))
 
 

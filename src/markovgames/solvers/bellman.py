@@ -10,7 +10,7 @@ import numpy as np
 
 from markovgames.errors import NotConverged
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.runtime.progress import report_progress
 from markovgames.solvers.solution import Request, Solution, make_solution
 
@@ -52,15 +52,15 @@ class Equation(Protocol):
 
 def reward_unit(game: Game) -> float:
     """What to divide residuals by, so that their squares neither overflow nor vanish."""
-    return float(game.scales.high[0] - game.scales.low[0]) or 1.0
+    return float(game.objective.spread[0]) or 1.0
 
 
 def solve_bellman(request: Request, equation: Equation, method: str) -> Solution:
     """Newton steps are fast but may cycle. Plain backups contract, so ever longer runs of them ensure convergence."""
-    game, scales = request.game, request.game.scales
-    duration = float(scales.duration[0])
-    future = float(scales.contraction[0]) * duration
-    floor = scales.rounding + equation.imbalance * duration
+    game, objective = request.game, request.game.objective
+    duration = float(objective.effective_horizon[0])
+    future = float(objective.contraction[0]) * duration
+    floor = objective.rounding + equation.imbalance * duration
     allowed = float((request.eps - floor).min())
     least, before_plain, patience, stalled, backups = np.inf, np.inf, _FIRST_PATIENCE, 0, 0
     while True:
@@ -69,7 +69,7 @@ def solve_bellman(request: Request, equation: Equation, method: str) -> Solution
             low, high = min(low, 0.0), max(high, 0.0)
         error, backups = slack + (high - low) * future, backups + 1
         if error <= allowed:
-            values = equation.values((low + high) / 2 * future) + scales.offset
+            values = equation.values((low + high) / 2 * future) + objective.offset
             policy = equation.policy(equation.copy_play())
             return make_solution(request, policy, method, (values, error + floor), backups=backups, **equation.stats())
         if error < least:

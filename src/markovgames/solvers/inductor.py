@@ -8,9 +8,9 @@ import numpy as np
 
 from markovgames.errors import TooLarge
 from markovgames.model.layer import LayerArrays
+from markovgames.model.objective import TotalReward, annuity
+from markovgames.model.policy.supports import Supports, list_entries, listed_arrays, support_arrays
 from markovgames.model.runs import frozen, starts_of
-from markovgames.model.scales import annuity
-from markovgames.model.supports import Supports, list_entries, listed_arrays, support_arrays
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.threads import Sweeper
 from markovgames.runtime.tickets import Tickets
@@ -56,9 +56,9 @@ class Inductor:
         first_mixed = game.spaces.most_joints
         self._induction = Induction(
             game.discount,
-            game.scales.centre,
-            game.backward_order if game.is_acyclic else _OWN_ORDER,
-            np.zeros((1 if game.is_acyclic else 2, game.num_states, game.num_players)),
+            game.objective.centre,
+            game.backward_order if isinstance(game.objective, TotalReward) else _OWN_ORDER,
+            np.zeros((1 if isinstance(game.objective, TotalReward) else 2, game.num_states, game.num_players)),
             np.empty((steps, game.num_states), np.uint32),
             first_mixed,
         )
@@ -74,10 +74,12 @@ class Inductor:
         self._checked_at = 0
         row_starts = (
             starts_of(np.diff(game.spaces.row_starts)[game.backward_order])
-            if game.is_acyclic
+            if isinstance(game.objective, TotalReward)
             else game.spaces.row_starts
         )
-        self._sweeper = Sweeper(row_starts, self._worst_seconds(), 1 if game.is_acyclic else request.threads)
+        self._sweeper = Sweeper(
+            row_starts, self._worst_seconds(), 1 if isinstance(game.objective, TotalReward) else request.threads
+        )
         self._most_sweeps = steps
         if not self._one_player:
             rows, states = game.num_rows, game.num_states
@@ -200,8 +202,8 @@ class Inductor:
             index, self._new_worker()
         )
         if linear and linear.egalitarian:
-            linear.offsets[:] = game.scales.centre * (
-                annuity(game.discount, self.done + 1) if game.horizon else game.scales.duration
+            linear.offsets[:] = game.objective.centre * (
+                annuity(game.discount, self.done + 1) if game.horizon else game.objective.effective_horizon
             )
         cursor = np.array((-1, 0, 0, 0, 0))
         while not sweep(

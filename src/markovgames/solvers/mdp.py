@@ -3,8 +3,9 @@
 import numpy as np
 
 from markovgames.errors import InvalidInput
-from markovgames.model.policy import Policy
-from markovgames.model.supports import Supports, support_arrays
+from markovgames.model.objective import TotalReward
+from markovgames.model.policy.policy import Policy
+from markovgames.model.policy.supports import Supports, support_arrays
 from markovgames.runtime.threads import Sweeper
 from markovgames.solvers.backward import backward_induction
 from markovgames.solvers.bellman import Residual, reward_unit, solve_bellman
@@ -23,7 +24,7 @@ def solve_mdp(request: Request) -> Solution:
     game = request.game
     if game.num_players != 1:
         raise InvalidInput(f'method="{METHOD}" needs one player, and this game has {game.num_players}')
-    if game.horizon or game.is_acyclic:
+    if game.horizon or isinstance(game.objective, TotalReward):
         return backward_induction(request)
     with Sweeper(game.spaces.row_starts, 2e-9 * game.largest_layer, request.threads) as sweeper:
         return solve_bellman(request, _Optimality(request, sweeper), METHOD)
@@ -43,7 +44,7 @@ class _Optimality:
         self._chain = new_chain(float(game.discount[0]), starts, entries)
         self._solver = ChainSolver(self._chain, request.deadline)
         self._greedy = Greedy(
-            float(game.scales.centre[0]),
+            float(game.objective.centre[0]),
             np.zeros(states),
             np.empty(states),
             np.empty(states, np.uint32),

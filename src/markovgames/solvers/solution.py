@@ -9,7 +9,7 @@ import numpy as np
 from markovgames.certificate.certificate import CONCEPTS, Certificate, certify, normalizer
 from markovgames.errors import NotConverged
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.model.printing import Summarized
 from markovgames.runtime.deadline import Deadline
 
@@ -72,7 +72,7 @@ class Solution(Summarized):
         """(players,) no player gains more than this by deviating, from any state."""
         if self.proved:
             return self.proved[1]
-        return np.maximum(self.certificate.gaps.max(axis=0), 0) + self.certificate.error + self.game.scales.rounding
+        return np.maximum(self.certificate.gaps.max(axis=0), 0) + self.certificate.error + self.game.objective.rounding
 
     @property
     def bound(self) -> float:

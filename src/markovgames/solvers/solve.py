@@ -9,9 +9,10 @@ import numpy as np
 
 from markovgames.certificate.certificate import CONCEPTS, require_game
 from markovgames.errors import InvalidInput, require_choice
-from markovgames.model.faults import as_numbers, as_whole_number
 from markovgames.model.game import Game
+from markovgames.model.objective import Discounted
 from markovgames.model.runs import frozen
+from markovgames.model.validation import as_numbers, as_whole_number
 from markovgames.runtime.deadline import Deadline
 from markovgames.runtime.threads import count_threads
 from markovgames.solvers.solution import Request, Solution, not_converged
@@ -98,7 +99,7 @@ def make_request(
 def _route(request: Request, method: str | None) -> tuple[Solver, float | None]:
     """The solver, and its default time limit."""
     game, nash, spreads = request.game, request.concept == "nash", request.select == "gini"
-    endless = game.horizon is None and not game.is_acyclic
+    endless = isinstance(game.objective, Discounted)
     free = method is None and endless
     if method == "policy-iteration" or (free and not spreads and game.num_players == 1):
         return _load("mdp", "solve_mdp"), _CONVERGING_SECONDS
@@ -151,11 +152,11 @@ def _check_selection(select: Any, game: Game) -> tuple[str, np.ndarray]:
 
 def _check_eps(eps: Any, game: Game) -> np.ndarray:
     if eps is None:
-        return game.scales.default_eps
+        return game.objective.default_eps
     given = as_numbers(eps, "eps", InvalidInput)
     if given.shape not in ((), (game.num_players,)) or not (np.isfinite(given) & (given > 0)).all():
         raise InvalidInput(f"eps must be a positive number, or one for each player, not {eps!r}")
-    each, least = np.full(game.num_players, given), game.scales.least_eps
+    each, least = np.full(game.num_players, given), game.objective.least_eps
     if (each < least).any():
         player = int((least / each).argmax())
         raise InvalidInput(

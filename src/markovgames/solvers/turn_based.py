@@ -18,7 +18,8 @@ from scipy import sparse
 
 from markovgames.errors import InvalidInput
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.objective import TotalReward
+from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import starts_of
 from markovgames.runtime.deadline import Deadline
 from markovgames.runtime.memory import require_memory
@@ -98,7 +99,12 @@ class _Program(NamedTuple):
 
 def solve_turn_based(request: Request) -> Solution:
     game, deadline = request.game, request.deadline
-    if game.num_players != 2 or not game.spaces.is_turn_based or game.horizon or game.is_acyclic:
+    if (
+        game.num_players != 2
+        or not game.spaces.is_turn_based
+        or game.horizon
+        or isinstance(game.objective, TotalReward)
+    ):
         raise InvalidInput(
             f'method="{METHOD}" needs a turn-based game of two players, with discounts below 1 and no horizon; '
             "leave the method out to have one chosen"
@@ -141,11 +147,11 @@ def _rounds(turns: _Turns, request: Request, stats: dict[str, int]) -> Iterator[
 
 
 def _turns(game: Game) -> _Turns:
-    scales, count = game.scales, game.num_states
+    objective, count = game.objective, game.num_states
     owners = game.actions.argmax(axis=1)
     states = np.repeat(np.arange(count), np.diff(game.spaces.row_starts))
-    spread = scales.high - scales.low
-    rewards = (game.rewards - scales.centre) / np.where(spread > 0, spread, 1)
+    spread = objective.spread
+    rewards = (game.rewards - objective.centre) / np.where(spread > 0, spread, 1)
     stays = game.transitions.multiply(_members(states))
     leaving = 1 - np.outer(game.discount, stays.sum(axis=1))
     moves = sparse.block_diag([discount * (game.transitions - stays) for discount in game.discount], format="csr")
@@ -160,7 +166,7 @@ def _turns(game: Game) -> _Turns:
         rewards.T.ravel()[rows] / leaving,
         sparse.diags_array(1 / leaving, format="csr") @ moves[rows][:, columns],
         leaving.reshape(2, -1),
-        abs(rewards).max() * scales.duration.max(),
+        abs(rewards).max() * objective.effective_horizon.max(),
     )
 
 

@@ -11,7 +11,8 @@ import math
 import numpy as np
 
 from markovgames.errors import InvalidInput
-from markovgames.model.policy import Policy
+from markovgames.model.objective import TotalReward
+from markovgames.model.policy.policy import Policy
 from markovgames.runtime.threads import Sweeper
 from markovgames.solvers.backward import backward_induction
 from markovgames.solvers.bellman import Residual, reward_unit, solve_bellman
@@ -37,7 +38,7 @@ def solve_zero_sum(request: Request) -> Solution:
             f'method="{METHOD}" needs two players with the same discount, whose rewards always add up to the same '
             "amount (to 0, if play can end)"
         )
-    if game.horizon or game.is_acyclic:
+    if game.horizon or isinstance(game.objective, TotalReward):
         return backward_induction(request)
     with Sweeper(game.spaces.row_starts, worst_seconds(game), request.threads) as sweeper:
         return solve_bellman(request, _Shapley(request, sweeper), METHOD)
@@ -46,16 +47,18 @@ def solve_zero_sum(request: Request) -> Solution:
 class _Shapley:
     def __init__(self, request: Request, sweeper: Sweeper) -> None:
         self._game = game = request.game
-        states, scales = game.num_states, game.scales
+        states, objective = game.num_states, game.objective
         entries = min(game.transitions.nnz, states * states) + states
         require_chain(states, entries, 16 * (game.num_rows + game.spaces.action_starts[-1]))
-        tolerance = float(_STAGE_SHARE * request.eps.min() / scales.duration[0])
+        tolerance = float(_STAGE_SHARE * request.eps.min() / objective.effective_horizon[0])
         self._stages = StageGames(game, tolerance, sweeper, request.deadline)
         self._chain = new_chain(float(game.discount[0]), np.zeros(2 * states + 1, np.uint32), entries)
         self._solver = ChainSolver(self._chain, request.deadline)
         self._source = np.empty(states)
         # A game counts as constant-sum even if its rewards' sums differ by rounding.
-        low, high = least_and_most(game.rewards[:, 0] - scales.centre[0] + (game.rewards[:, 1] - scales.centre[1]))
+        low, high = least_and_most(
+            game.rewards[:, 0] - objective.centre[0] + (game.rewards[:, 1] - objective.centre[1])
+        )
         if game.can_terminate and game.discount[0] > 0:
             low, high = min(low, 0.0), max(high, 0.0)
         self._total, self.imbalance = (low + high) / 2, high - low
@@ -96,7 +99,7 @@ class _Shapley:
     def values(self, tail: float) -> np.ndarray:
         duel = self._stages.duel
         first = duel.values + duel.residuals[TOGETHER] + tail
-        return np.stack([first, self._total * self._game.scales.duration[0] - first], axis=1)
+        return np.stack([first, self._total * self._game.objective.effective_horizon[0] - first], axis=1)
 
     def stats(self) -> dict[str, int]:
         return {"stages": self._stages.solved, "fallbacks": self._stages.fallbacks, "sweeps": self._solver.sweeps}

@@ -29,7 +29,7 @@ class StageGames:
         spaces, states = game.spaces, game.num_states
         self.duel = Duel(
             float(game.discount[0]),
-            float(game.scales.centre[0]),
+            float(game.objective.centre[0]),
             spaces.action_starts,
             np.zeros(states),
             np.repeat(1 / spaces.actions.ravel(), spaces.actions.ravel()),
@@ -45,8 +45,8 @@ class StageGames:
         good_enough = max(good_enough, self._tolerance)
         gaps = self._sweep(good_enough)
         if least_and_most(gaps)[1] > good_enough:
-            scales = self._game.scales
-            noise = _ROUNDING * (np.ptp(self.duel.values) + scales.high[0] - scales.low[0])
+            objective = self._game.objective
+            noise = _ROUNDING * (np.ptp(self.duel.values) + objective.spread[0])
             failed = np.flatnonzero(gaps > max(good_enough, noise))
             for state in failed:
                 if not self._deadline.passed:

@@ -10,8 +10,8 @@ from typing import Any
 from markovgames.errors import InvalidGame
 from markovgames.interop.openspiel.audit import Ending, Mismatch, audit
 from markovgames.interop.openspiel.table import Table, by_history, by_text, by_text_and_move
-from markovgames.model.faults import as_whole_number
 from markovgames.model.game import Game
+from markovgames.model.validation import as_whole_number
 from markovgames.runtime.extras import require_extra
 
 # A limit on moves is dropped where discounting leaves less than this weight on all that would follow it.

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovgames.errors import InvalidGame, TooLarge
-from markovgames.learning.foreign_drivers import IDLE
 from markovgames.model.game import Game
 from markovgames.model.labels import ActionLabels
 from markovgames.model.layer import require_table
 from markovgames.runtime.progress import report_progress
+from markovgames.simulation.environments.adapters import IDLE
 
 END = -1
 # OpenSpiel's codes for who moves, and for no move.

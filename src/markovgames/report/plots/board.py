@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from markovgames.errors import InvalidInput
 from markovgames.games.board import MOVES, Board, Cell
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.report.plots.axes import GREY, PLAIN, add_legend, axes_or_new, colours, set_title, short, short_player
 from markovgames.report.plots.subjects import game_and_policy, likeliest_start
 from markovgames.report.verdicts import certificate_of

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from scipy import sparse
 
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.report.plots.axes import GREY, MOST_COLOURS, add_legend, axes_or_new, colours, set_title, short_player
 from markovgames.report.plots.network import MOST_NODES, draw_network
 from markovgames.report.plots.subjects import check_states, game_and_policy, likeliest_start, step_of

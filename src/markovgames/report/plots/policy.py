@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy import sparse
 
 from markovgames.model.labels import label_text
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import ranges, starts_of
 from markovgames.model.spaces import Spaces
 from markovgames.report.play import joint_names, likeliest

@@ -51,7 +51,7 @@ def plot_gaps(result: Any, *, states: Iterable[int] | None = None, ax: Axes | No
         ax.set(yscale="log", ylim=(0.6, 1.5 * game.num_states))
     ax.axvline(0, color=GREY, linewidth=1, zorder=1)
     # Gaps far below eps are noise, which a tight axis would blow up into a pattern.
-    if abs(certificate.gaps).max() <= (eps := (game.scales.default_eps * certificate.unit).max()):
+    if abs(certificate.gaps).max() <= (eps := (game.objective.default_eps * certificate.unit).max()):
         ax.set_xlim(-1.05 * eps, 1.05 * eps)
     return ax
 

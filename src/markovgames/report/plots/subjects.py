@@ -7,7 +7,7 @@ import numpy as np
 
 from markovgames.errors import InvalidInput
 from markovgames.model.game import Game
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.model.spaces import Spaces
 
 

@@ -18,13 +18,13 @@ _MOST_CELLS = 1 << 26  # of backups × states
 
 def _iterate(request: Request) -> Solution | None:
     """Gives up on a cycle, which shows as a change in values that stops shrinking, or when half the time is gone."""
-    game, scales, deadline = request.game, request.game.scales, request.deadline
+    game, objective, deadline = request.game, request.game.objective, request.deadline
     steps = min(3 * cut_steps(game, TAIL_SHARE * request.eps) + _PATIENCE, max(1, _MOST_CELLS // game.num_states))
     reserve = deadline.remaining / 2
     # Were the backup a contraction, the change would shrink by the discount each time. Far less is asked of it.
-    shrinkage = float(scales.contraction.max()) ** (_PATIENCE / 8)
+    shrinkage = float(objective.contraction.max()) ** (_PATIENCE / 8)
     record, since = np.inf, 0
-    with Inductor(request, steps, STAGE_SHARE * request.eps / scales.duration) as inductor:
+    with Inductor(request, steps, STAGE_SHARE * request.eps / objective.effective_horizon) as inductor:
         while True:
             inductor.advance(min(steps - inductor.done, _TEST_EVERY - inductor.done % _TEST_EVERY))
             report_progress("solving (correlated iteration)", inductor.done)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.errors import NotConverged
-from markovgames.model.policy import Policy
+from markovgames.model.policy.policy import Policy
 from markovgames.runtime.progress import report_progress
 from markovgames.solvers.nash.linear import OutOfTime, check_deadline
 from markovgames.solvers.nash.problem import Problem
@@ -81,7 +81,11 @@ class Driver:
 
     def _certify_best(self) -> Solution | None:
         """The residual's bound can be too large by a factor of the duration, which the certificate is not."""
-        if self.best is None or self._certified or self._best_score > self.request.game.scales.duration.max():
+        if (
+            self.best is None
+            or self._certified
+            or self._best_score > self.request.game.objective.effective_horizon.max()
+        ):
             return None
         self._certified = True
         solution = self._solution(self.best.method, self.best.strategy, None)

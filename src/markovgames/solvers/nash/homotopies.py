@@ -10,7 +10,7 @@ from markovgames.solvers.nash.tracker import settle
 class _Homotopy:
     def __init__(self, problem: Problem) -> None:
         self.problem, self._eliminator = problem, Eliminator(problem)
-        self._value_units = np.tile(problem.units * problem.game.scales.duration, problem.game.num_states)
+        self._value_units = np.tile(problem.units * problem.game.objective.effective_horizon, problem.game.num_states)
 
     def values(self, point: np.ndarray) -> np.ndarray:
         return (point[self.problem.size : -1] * self._value_units).reshape(self.problem.game.actions.shape)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from markovgames.errors import NotConverged
-from markovgames.model.policy import Policy
+from markovgames.model.objective import Discounted, TotalReward
+from markovgames.model.policy.policy import Policy
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.progress import report_progress
 from markovgames.solvers.backward import METHOD, TAIL_SHARE, cut_steps
@@ -14,9 +15,9 @@ from markovgames.solvers.solution import Request, Solution, make_solution, not_c
 
 
 def induce_nash(request: Request) -> Solution:
-    game, scales, driver = request.game, request.game.scales, Driver(request)
+    game, objective, driver = request.game, request.game.objective, Driver(request)
     problem, sweeper = driver.problem, StageSweeper(driver)
-    endless = game.horizon is None and not game.is_acyclic
+    endless = isinstance(game.objective, Discounted)
     cut = cut_steps(game, TAIL_SHARE * request.eps) if endless else game.horizon or 1
     steps = cut + request.valid_for - 1 if endless else cut
     require_memory(
@@ -33,7 +34,7 @@ def induce_nash(request: Request) -> Solution:
     for step in reversed(range(steps)):
         arena = problem.arena._replace(layer=game.layer(step).arrays) if game.is_time_varying else problem.arena
         # An acyclic game is backed up in place, with successors first.
-        later, values = values, values if game.is_acyclic else np.empty_like(values)
+        later, values = values, values if isinstance(game.objective, TotalReward) else np.empty_like(values)
         try:
             regrets = np.maximum(regrets, sweeper.sweep(arena, later, values))
         except OutOfTime:
@@ -46,9 +47,9 @@ def induce_nash(request: Request) -> Solution:
         strategies[step] = sweeper.strategy
         report_progress("solving", steps - step, steps)
 
-    bounds = regrets * scales.duration + scales.rounding
+    bounds = regrets * objective.effective_horizon + objective.rounding
     if endless:
-        bounds += scales.contraction**cut * (scales.high - scales.low) * scales.duration
+        bounds += objective.contraction**cut * (objective.spread) * objective.effective_horizon
     if (bounds <= request.eps).all():
         return solution((values + problem.value_offset, bounds))
     unproved = solution(None)

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.model.game import Game
-from markovgames.model.graph import resting_states, state_edges
+from markovgames.model.graph import absorbing_states, state_edges
 from markovgames.model.layer import Layer
+from markovgames.model.objective import TotalReward
 from markovgames.model.runs import frozen, ranges, starts_of
 from markovgames.runtime.deadline import Deadline
 from markovgames.runtime.memory import require_memory
@@ -20,18 +21,22 @@ _PIECE = 1 << 18
 
 
 class Problem:
-    """Values are (states, players), for rewards less `game.scales.centre`. Worths are the values of the entries.
+    """Values are (states, players), for rewards less `game.objective.centre`. Worths are the values of the entries.
 
     `twins` (entries,) maps each entry to the one whose probability it must share in a symmetric equilibrium.
     """
 
     def __init__(self, game: Game, deadline: Deadline, twins: np.ndarray | None = None) -> None:
-        spaces, scales = game.spaces, game.scales
+        spaces, objective = game.spaces, game.objective
         self.game, self.deadline, self.twins = game, deadline, twins
-        self.layer = _without_rest(game.layers[0]) if game.is_acyclic else game.layers[0]
+        self.layer = _without_rest(game.layers[0]) if isinstance(game.objective, TotalReward) else game.layers[0]
         self.discount = frozen(game.discount * (game.horizon != 1))
-        order = game.backward_order if game.is_acyclic else frozen(np.arange(game.num_states, dtype=np.uint32))
-        self.arena = Arena(self.layer.arrays, self.discount, scales.centre, spaces.action_starts, order)
+        order = (
+            game.backward_order
+            if isinstance(game.objective, TotalReward)
+            else frozen(np.arange(game.num_states, dtype=np.uint32))
+        )
+        self.arena = Arena(self.layer.arrays, self.discount, objective.centre, spaces.action_starts, order)
         self.counts, self.firsts = spaces.actions.ravel(), spaces.action_starts[:-1]
         self.size = int(spaces.action_starts[-1])
         self.widths = np.diff(spaces.action_starts[:: game.num_players])  # (states,) numbers of entries
@@ -42,8 +47,8 @@ class Problem:
             "use fewer actions",
         )
         self.stage = new_stage(max(spaces.most_actions), spaces.most_joints, False, np.zeros(game.num_players))
-        self.units = np.where(scales.high > scales.low, scales.high - scales.low, 1.0)  # (players,)
-        self.value_offset = scales.offset
+        self.units = np.where(objective.spread > 0, objective.spread, 1.0)  # (players,)
+        self.value_offset = objective.offset
 
     @cached_property
     def cells(self) -> np.ndarray:
@@ -136,13 +141,15 @@ class Problem:
         `followed` and `best` are one backup of any `values`: under the strategy, and with the best reply. If the first
         adds at least δ₋ and the second at most δ₊, both true values are between V + δ₋/(1 − γ) and V + δ₊/(1 − γ).
         """
-        scales = self.game.scales
+        objective = self.game.objective
         change = followed.reshape(values.shape) - values
         low, high = change.min(axis=0), (best.reshape(values.shape) - values).max(axis=0)
         drift = (low + change.max(axis=0)) / 2
         if self.layer.can_terminate:
             low, high, drift = np.minimum(low, 0), np.maximum(high, 0), 0
-        return values + drift * scales.duration + self.value_offset, (high - low) * scales.duration + scales.rounding
+        return values + drift * objective.effective_horizon + self.value_offset, (
+            high - low
+        ) * objective.effective_horizon + objective.rounding
 
     @cached_property
     def edges(self) -> tuple[np.ndarray, np.ndarray]:
@@ -176,5 +183,5 @@ def _compact(columns: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.nd
 def _without_rest(layer: Layer) -> Layer:
     """An acyclic game's layer in which play ends where it would rest, so that the values are unique."""
     transitions = layer.transitions.copy()
-    transitions.data[resting_states(layer)[transitions.indices]] = 0
+    transitions.data[absorbing_states(layer)[transitions.indices]] = 0
     return replace(layer, transitions=transitions, can_terminate=True)

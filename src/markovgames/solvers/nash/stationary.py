@@ -79,7 +79,7 @@ def _plan_of(driver: Driver, method: str) -> Plan:
 
     problem = driver.problem
     if method == "iteration":
-        iteration, patience = StageIteration(driver), _PATIENCE + 2 * problem.game.scales.duration.max()
+        iteration, patience = StageIteration(driver), _PATIENCE + 2 * problem.game.objective.effective_horizon.max()
         yield from (iteration.run(share, patience / share) for share in (1.0, *_DAMPINGS))
     elif method == "logit":
         yield from (logit(driver, caution) for caution in CAUTIONS)

@@ -24,7 +24,7 @@ class StageSweeper:
     def __init__(self, driver: Driver) -> None:
         self._driver, problem, request = driver, driver.problem, driver.request
         self._solver = new_stage_solver(problem.most_entries, request.weights)
-        problem.stage.tolerances[:] = _STAGE_SHARE * request.eps / request.game.scales.duration
+        problem.stage.tolerances[:] = _STAGE_SHARE * request.eps / request.game.objective.effective_horizon
         self.strategy = problem.uniform()
 
     def make_sticky(self) -> None:
@@ -59,7 +59,7 @@ class StageSweeper:
         self._driver.counts["fallbacks"] += 1
         payoffs = stage.payoffs[:, : counts.prod()].T
         game = Game.from_rows([counts], payoffs, sparse.csr_array(np.ones((len(payoffs), 1))), horizon=1)
-        eps = np.maximum(stage.tolerances, game.scales.least_eps)
+        eps = np.maximum(stage.tolerances, game.objective.least_eps)
         inner = Driver(self._driver.request._replace(game=game, concept="nash", eps=eps))
         paths = (tracing(inner, inner.problem.random_strategy(inner.rng)) for _ in range(_PRIORS))
         solution = inner.attempt(paths) or inner.failure("tracing").solution

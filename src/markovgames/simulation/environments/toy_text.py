@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from markovgames.errors import InvalidGame
-from markovgames.learning.foreign_drivers import gymnasium_time_limit, gymnasium_wrappers
 from markovgames.model.game import Game
+from markovgames.simulation.environments.adapters import gymnasium_time_limit, gymnasium_wrappers
 
 _ADVICE = "interop.from_environment can sample an environment whose state can be read and set, and learn needs no table"
 # They change neither rewards nor transitions.

@@ -8,10 +8,10 @@ import numpy as np
 
 from markovgames.errors import InvalidPolicy
 from markovgames.model.copies import Immutable
-from markovgames.model.faults import normalise_runs
+from markovgames.model.policy.supports import SupportArrays, Supports, draw_index, listed_arrays
 from markovgames.model.runs import frozen, ranges, run_of, starts_of
 from markovgames.model.spaces import MOST_ROWS, Spaces
-from markovgames.model.supports import SupportArrays, Supports, draw_index, listed_arrays
+from markovgames.model.validation import normalise_runs
 from markovgames.runtime.compilation import kernel
 from markovgames.runtime.memory import require_memory
 

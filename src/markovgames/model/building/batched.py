@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidGame
-from markovgames.model.exploration import refuse_more_states
-from markovgames.model.faults import as_numbers
+from markovgames.model.building.functions import refuse_more_states
 from markovgames.model.layer import Layer, make_layer, require_table
 from markovgames.model.noise import Noise
 from markovgames.model.runs import frozen, ranges, starts_of
 from markovgames.model.spaces import Spaces
+from markovgames.model.validation import as_numbers
 from markovgames.runtime.compilation import kernel, uint64
 from markovgames.runtime.progress import report_progress
 

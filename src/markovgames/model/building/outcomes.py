@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidGame
-from markovgames.model.faults import ROUNDING, SUM_TOLERANCE, Faults, as_numbers
 from markovgames.model.layer import Layer, make_layer
 from markovgames.model.noise import Outcomes
 from markovgames.model.runs import frozen, starts_of
 from markovgames.model.spaces import Spaces
+from markovgames.model.validation import ROUNDING, SUM_TOLERANCE, Faults, as_numbers
 
 
 def layer_from_outcomes(

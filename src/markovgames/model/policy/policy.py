@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from markovgames.errors import InvalidPolicy, TooLarge
-from markovgames.model.faults import Faults, as_numbers, as_whole_number, normalise_runs
-from markovgames.model.mixtures import Mixtures, describe_cell
+from markovgames.model.policy.mixtures import Mixtures, describe_cell
+from markovgames.model.policy.strategies import flatten_strategies
+from markovgames.model.policy.supports import Supports, list_entries, listed_arrays
 from markovgames.model.runs import ranges, starts_of
 from markovgames.model.spaces import Spaces
-from markovgames.model.strategies import flatten_strategies
-from markovgames.model.supports import Supports, list_entries, listed_arrays
+from markovgames.model.validation import Faults, as_numbers, as_whole_number, normalise_runs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -189,13 +189,13 @@ class Policy:
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each joint action played, with columns step, state, `a_<player>` and probability."""
-        from markovgames.model.frames import joint_frame
+        from markovgames.model.policy.frames import joint_frame
 
         return joint_frame(self.play)
 
     def marginal_frame(self) -> pd.DataFrame:
         """A row for each action of each player, with columns step, state, player, action and probability."""
-        from markovgames.model.frames import marginal_frame
+        from markovgames.model.policy.frames import marginal_frame
 
         return marginal_frame(self.play)
 

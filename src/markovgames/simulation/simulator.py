@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from markovgames.errors import InvalidGame
-from markovgames.model.faults import as_numbers, as_whole_number
-from markovgames.model.game import Game
-from markovgames.model.options import check_discount, check_initial
+from markovgames.model.game import Game, check_initial
+from markovgames.model.objective import check_discount
 from markovgames.model.spaces import Spaces
+from markovgames.model.validation import as_numbers, as_whole_number
 
 
 class Simulator(ABC):

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from markovgames.model.labels import label_array, label_text
-from markovgames.model.mixtures import Mixtures
+from markovgames.model.policy.mixtures import Mixtures
+from markovgames.model.policy.supports import Supports, list_entries
 from markovgames.model.runs import ranges
 from markovgames.model.spaces import Spaces
-from markovgames.model.supports import Supports, list_entries
 from markovgames.runtime.memory import require_memory
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from markovgames.errors import InvalidPolicy
-from markovgames.model.faults import Faults, as_numbers
 from markovgames.model.spaces import Spaces
+from markovgames.model.validation import Faults, as_numbers
 
 
 def flatten_strategies(spaces: Spaces, strategies: Any) -> np.ndarray:

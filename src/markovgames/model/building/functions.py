@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidGame, TooLarge
+from markovgames.model.building.outcomes import layer_from_outcomes
 from markovgames.model.labels import ActionLabels
 from markovgames.model.layer import Layer, make_layer, require_table
 from markovgames.model.noise import Noise
-from markovgames.model.outcomes import layer_from_outcomes
 from markovgames.model.spaces import Spaces
 from markovgames.runtime.progress import report_progress
 

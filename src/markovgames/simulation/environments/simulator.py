@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 
 from markovgames.errors import InvalidGame, InvalidInput, TooLarge
-from markovgames.learning.foreign_drivers import IDLE, Driver, drive, gymnasium_wrappers, is_foreign
-from markovgames.learning.foreign_observations import Numbering
-from markovgames.learning.foreign_tables import tabulate, why_no_table
-from markovgames.learning.setting import possible_rewards
-from markovgames.learning.simulator import Simulator
-from markovgames.learning.tables import has_unbounded_rewards
 from markovgames.model.game import Game
 from markovgames.model.labels import ActionLabels
 from markovgames.model.spaces import Spaces
+from markovgames.simulation.environments.adapters import IDLE, Driver, drive, gymnasium_wrappers, is_foreign
+from markovgames.simulation.environments.observations import Numbering
+from markovgames.simulation.environments.toy_text import tabulate, why_no_table
+from markovgames.simulation.simulator import Simulator
 
 MOST_STATES = 1_000_000
 
@@ -53,8 +51,8 @@ class ForeignSimulator(Simulator):
         game = None if self._joint else _known_game(driver, discount, horizon)
         if game is not None:
             horizon, discount = game.horizon, game.discount
-            if reward_range is None and not has_unbounded_rewards(game):
-                reward_range = possible_rewards(game)
+            if reward_range is None and not game.has_unbounded_rewards:
+                reward_range = game.possible_rewards()
         elif discount is None and horizon is None:
             horizon = driver.time_limit
         spaces = self._make_spaces() if game is None else game.spaces

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidGame
-from markovgames.model.faults import as_numbers
 from markovgames.model.layer import require_table
 from markovgames.model.runs import starts_of
+from markovgames.model.validation import as_numbers
 
 
 def rows_from_arrays(rewards: Any, transitions: Any) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:

@@ -1,0 +1,1 @@
+"""From what users have (arrays, outcomes or a step function) to a layer."""

@@ -1,0 +1,1 @@
+"""Markov policies, and the two ways in which their play is stored."""

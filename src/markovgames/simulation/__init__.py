@@ -1,0 +1,1 @@
+"""Playing games: tables, simulators and other libraries' environments."""
