@@ -176,3 +176,12 @@ def test_games_that_cannot_fit_are_refused_at_once(monkeypatch):
     monkeypatch.setattr(memory, "free_memory", lambda: 10**8)
     with pytest.raises(mg.TooLarge, match=r"100,000,000 rows .* needs 4\.4 GB"):
         mg.Game.from_rows([[10**4] * 2], [], sparse.coo_array((10**8, 1)), horizon=1)
+
+
+def test_rows_that_can_end_the_game_are_counted():
+    def game(*sums):
+        return mg.Game.from_rows([[3]], [1, 2, 3], np.array(sums)[:, None], discount=0.9, terminating=True)
+
+    assert game(1, 1, 1).num_ending_rows == 0
+    assert game(1, 0.5, 0).num_ending_rows == 2
+    assert mg.Game.from_steps([game(1, 1, 0), game(1, 1, 1), game(0, 1, 0)]).num_ending_rows == 2

@@ -24,7 +24,7 @@ from markovgames.model.objective import Objective, check_discount, make_objectiv
 from markovgames.model.printing import Summarized
 from markovgames.model.runs import frozen
 from markovgames.model.spaces import Spaces
-from markovgames.model.validation import Faults, as_numbers, as_whole_number, normalise_runs
+from markovgames.model.validation import ROUNDING, Faults, as_numbers, as_whole_number, normalise_runs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -258,6 +258,13 @@ class Game(Summarized, Immutable):
     @cached_property
     def can_terminate(self) -> bool:
         return any(layer.can_terminate for layer in self.layers)
+
+    @cached_property
+    def num_ending_rows(self) -> int:
+        """How many of the `num_rows` rows can end the game, with any probability and at any step."""
+        ones = np.ones(self.num_states)
+        ending = [layer.transitions @ ones < 1 - ROUNDING for layer in self.layers if layer.can_terminate]
+        return int(np.any(ending, axis=0).sum())
 
     @cached_property
     def is_constant_sum(self) -> bool:
