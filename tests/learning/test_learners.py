@@ -7,7 +7,8 @@ import markovgames as mg
 import naive
 from learning_aids import same_policy
 from markovgames.games.locks import combination_lock
-from markovgames.learning import centralised, teams
+from markovgames.learning.algorithms import centralised
+from markovgames.learning.engine import teams
 from sample_games import matrix_game, random_game, seeds, timings
 
 SEVERAL = ["probing", "spocmar", "v-learning", "nash-vi", "correlated-q", "independent-q"]

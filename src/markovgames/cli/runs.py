@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from markovgames.certificate.history_bound import Bound
 from markovgames.cli.documents import by_player
-from markovgames.learning.history import HistoryPolicy
-from markovgames.learning.history_bound import Bound
 from markovgames.learning.run import Run
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
 from markovgames.report.summaries import run_facts
 from markovgames.report.words import columns, each_player, game_line, name
+from markovgames.simulation.history import HistoryPolicy
 
 
 def summary(game: Game, run: Run) -> str:

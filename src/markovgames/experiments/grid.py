@@ -87,7 +87,7 @@ def _solver_keywords(grid: Grid) -> tuple[list[str], dict[str, list[str]]]:
 
 def _learner_keywords(grid: Grid) -> tuple[list[str], dict[str, list[str]]]:
     """The arguments of `learn`, and each method's options, which follow its first argument."""
-    from markovgames.learning.driver import learn
+    from markovgames.learning.learn import learn
     from markovgames.learning.methods import learner_class
 
     options = {}

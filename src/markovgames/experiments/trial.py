@@ -52,7 +52,7 @@ def _solve(game: Any, options: Parameters) -> dict[str, Any]:
 
 
 def _learn(game: Any, options: Parameters) -> dict[str, Any]:
-    from markovgames.learning.driver import learn
+    from markovgames.learning.learn import learn
 
     started = working_time()
     run = learn(game, **options)

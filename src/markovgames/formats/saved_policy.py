@@ -18,7 +18,7 @@ from markovgames.model.spaces import Spaces
 from markovgames.model.validation import as_whole_number, normalise_runs
 
 if TYPE_CHECKING:
-    from markovgames.learning.history import HistoryPolicy
+    from markovgames.simulation.history import HistoryPolicy
 
 
 def write_policy(policy: Policy | HistoryPolicy, path: str | PathLike[str]) -> None:
@@ -76,7 +76,7 @@ def _read_mixtures(archive: Archive, spaces: Spaces) -> Mixtures:
 
 
 def _read_history(archive: Archive, spaces: Spaces) -> HistoryPolicy:
-    from markovgames.learning.history import HistoryPolicy
+    from markovgames.simulation.history import HistoryPolicy
 
     steps = as_whole_number(archive.header["steps"], "steps", 1)
     cells, strategies = (

@@ -8,10 +8,10 @@ from gymnasium import spaces
 
 from markovgames.certificate.certificate import require_game
 from markovgames.errors import InvalidInput
-from markovgames.learning.setting import episode_length
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
 from markovgames.model.validation import as_whole_number
+from markovgames.simulation.simulator import episode_length
 
 
 class Episodes:

@@ -2,11 +2,11 @@
 
 from markovgames.learning.agent import Agent, Seat
 from markovgames.learning.compression import compress
-from markovgames.learning.driver import learn
-from markovgames.learning.history import HistoryPolicy
+from markovgames.learning.evaluation.sampled_gap import GapEstimate, estimate_gap
+from markovgames.learning.learn import learn
 from markovgames.learning.methods import METHODS, make_agent
 from markovgames.learning.run import Run
-from markovgames.learning.sampled_gap import GapEstimate, estimate_gap
+from markovgames.simulation.history import HistoryPolicy
 from markovgames.simulation.simulator import CompiledSimulator, Simulator
 
 __all__ = [

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from markovgames.errors import InvalidInput
-from markovgames.learning.draws import COMMON, FIRST_PLAYER, seed_sequence
 from markovgames.model.policy.policy import Policy
 from markovgames.model.spaces import Spaces
+from markovgames.simulation.streams import COMMON, FIRST_PLAYER, seed_sequence
 
 if TYPE_CHECKING:
-    from markovgames.learning.history import HistoryPolicy
+    from markovgames.simulation.history import HistoryPolicy
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovgames.errors import InvalidInput
-from markovgames.learning.setting import Setting
-from markovgames.learning.world import Environment
+from markovgames.formats.archive import read_archive, write_archive
+from markovgames.learning.engine.environment import Environment
+from markovgames.learning.engine.setting import Setting
 from markovgames.model.game import Game
 from markovgames.simulation.simulator import CompiledSimulator, Simulator
 
@@ -41,8 +42,6 @@ class Checkpoint:
         self._due = time.monotonic() + seconds
 
     def load(self) -> Saved | None:
-        from markovgames.formats.archive import read_archive
-
         if not self._path.exists():
             return None
         with read_archive(self._path, (_KIND,), InvalidInput) as archive:
@@ -60,8 +59,6 @@ class Checkpoint:
             return Saved(header["points"], header["done"], arrays)
 
     def save(self, snapshot: Callable[[], Saved], now: bool = False) -> None:
-        from markovgames.formats.archive import write_archive
-
         if not now and time.monotonic() < self._due:
             return
         points, done, arrays = snapshot()

@@ -3,11 +3,11 @@
 import numpy as np
 
 from markovgames.errors import InvalidPolicy
-from markovgames.learning.history import HistoryPolicy
 from markovgames.model.policy.mixtures import Mixtures
 from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import ranges, starts_of
 from markovgames.model.validation import as_whole_number
+from markovgames.simulation.history import HistoryPolicy
 
 
 def compress(policy: Policy | HistoryPolicy, components: int) -> Policy:

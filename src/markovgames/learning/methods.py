@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from markovgames.errors import InvalidInput, require_choice
 from markovgames.learning.agent import Agent, Seat
-from markovgames.learning.learner import Learner, SoloAgent
+from markovgames.learning.engine.learner import Learner, SoloAgent
 
 
 class _Method(NamedTuple):
@@ -35,7 +35,7 @@ def learner_class(method: str, options: Mapping[str, Any], players: int) -> type
     module, name, for_several = METHODS[method]
     if for_several and players > 1:
         raise InvalidInput(f"{method} is for one player, and this game has {players}; try {for_several}")
-    kind = getattr(import_module(f"markovgames.learning.{module}"), name)
+    kind = getattr(import_module(f"markovgames.learning.algorithms.{module}"), name)
     for option in options:
         require_choice(f"an option of {method}", option, list(signature(kind).parameters)[1:])
     return kind

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from markovgames.certificate.certificate import Certificate
-from markovgames.learning.history import HistoryPolicy
 from markovgames.model.labels import label_text
 from markovgames.model.policy.policy import Policy
+from markovgames.simulation.history import HistoryPolicy
 
 if TYPE_CHECKING:
     import pandas as pd

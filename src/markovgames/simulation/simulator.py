@@ -1,16 +1,21 @@
 """Games that can be played but not tabulated: in plain Python, or compiled."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from markovgames.errors import InvalidGame
+from markovgames.errors import InvalidGame, InvalidInput
 from markovgames.model.game import Game, check_initial
-from markovgames.model.objective import check_discount
+from markovgames.model.graph import longest_play
+from markovgames.model.objective import TotalReward, check_discount
 from markovgames.model.spaces import Spaces
 from markovgames.model.validation import as_numbers, as_whole_number
+
+# An endless game is cut at the first step whose discount is at most this.
+_TAIL = 0.01
 
 
 class Simulator(ABC):
@@ -111,3 +116,21 @@ def check_reward_range(given: Any, players: int) -> np.ndarray:
     if not (np.isfinite(low) & np.isfinite(high) & (low <= high)).all():
         raise InvalidGame(f"reward_range must be finite, with low at most high, not {given!r}")
     return np.array([low, high])
+
+
+def episode_length(source: Game | Simulator, horizon: int | None) -> int:
+    if horizon is not None:
+        horizon = as_whole_number(horizon, "horizon", 1)
+        if source.horizon not in (None, horizon):
+            raise InvalidInput(
+                f"the game's horizon is {source.horizon}, and horizon={horizon} can only cut a game that has none"
+            )
+        return horizon
+    if source.horizon is not None:
+        return source.horizon
+    if isinstance(source, Game) and isinstance(source.objective, TotalReward):
+        return longest_play(source.layers[0], source.objective.order, source.initial > 0)
+    rate = float((source.objective.contraction if isinstance(source, Game) else source.discount).max())
+    if rate == 1:
+        raise InvalidInput("episodes need an end: give a horizon, or a discount below 1")
+    return max(1, math.ceil(math.log(_TAIL) / math.log(rate) - 1e-9)) if rate > 0 else 1

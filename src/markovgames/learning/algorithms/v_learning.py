@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.learning.draws import draw_action
-from markovgames.learning.history import HistoryPolicy
-from markovgames.learning.learner import Learner, as_option
-from markovgames.learning.loop import (
+from markovgames.learning.engine.environment import World
+from markovgames.learning.engine.learner import Learner, as_option
+from markovgames.learning.engine.loop import (
     Cue,
     Frame,
     Move,
@@ -20,11 +19,12 @@ from markovgames.learning.loop import (
     play_episodes,
     take_turn,
 )
-from markovgames.learning.pools import Ledger, new_ledger, open_entry, uniform_strategies, widest_state
-from markovgames.learning.setting import Setting
-from markovgames.learning.world import World
+from markovgames.learning.engine.records import Ledger, new_ledger, open_entry, uniform_strategies, widest_state
+from markovgames.learning.engine.setting import Setting
 from markovgames.runtime.compilation import inlined, kernel, uint64
 from markovgames.runtime.memory import require_memory
+from markovgames.simulation.history import HistoryPolicy
+from markovgames.simulation.streams import draw_action
 
 
 class Memory(NamedTuple):

@@ -4,19 +4,20 @@ Both come from dynamic programming over (step, state, pointer). A cell's numbers
 pass over a step's visits, in the order of play, gives them all.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from markovgames.certificate.certificate import certify, require_game
 from markovgames.errors import InvalidPolicy
-from markovgames.learning.history import HistoryPolicy
-from markovgames.learning.pools import uniform_strategies
 from markovgames.model.game import Game
 from markovgames.model.layer import LayerArrays
 from markovgames.model.policy.policy import Policy
 from markovgames.runtime.compilation import inlined, kernel, uint64
 from markovgames.runtime.progress import report_progress
+
+if TYPE_CHECKING:
+    from markovgames.simulation.history import HistoryPolicy
 
 _WORK_PER_CALL = 1 << 25
 
@@ -105,7 +106,7 @@ def _pass_over(
             now.results[visit, 0, player], now.results[visit, 1, player] = work.values[state, player], best
 
 
-def bound_gap(game: Game, policy: HistoryPolicy) -> Bound:
+def bound_gap(game: Game, policy: "HistoryPolicy") -> Bound:
     require_game(game)
     spaces, horizon = game.spaces, policy.num_steps
     policy.spaces.require_same(spaces)
@@ -131,7 +132,7 @@ def bound_gap(game: Game, policy: HistoryPolicy) -> Bound:
     if game.horizon is None:
         tail = certify(game, Policy.uniform(game))
         unvisited[:, 0], unvisited[:, 1] = tail.values, tail.best_values
-    uniform = uniform_strategies(spaces, 1)[0].astype(np.float32)
+    uniform = Policy.uniform(game).marginals(0).astype(np.float32)
     ahead = nothing = visits_of(states[:0], states[:0], states[:0])
     order = np.argsort((policy.cells // len(states)).astype(np.min_scalar_type(horizon)), kind="stable")
     by_step = np.split(order, np.bincount(policy.cells // len(states), minlength=horizon).cumsum()[:-1])

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovgames.learning.draws import COMMON, FIRST_PLAYER, new_streams, uniform
-from markovgames.learning.setting import Setting
-from markovgames.learning.world import FAULT, World, first_state, next_state
+from markovgames.learning.engine.environment import FAULT, World, first_state, next_state
+from markovgames.learning.engine.setting import Setting
 from markovgames.runtime.compilation import inlined, uint64
+from markovgames.simulation.streams import COMMON, FIRST_PLAYER, new_streams, uniform
 
 Cue = tuple[int, int]
 Hook = Callable[..., Any]

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.learning.centralised import Centralised, JointPlay, draw_joint, own_part
-from markovgames.learning.independent_q import step_size
-from markovgames.learning.learner import as_option
-from markovgames.learning.loop import Cue, Frame, Move, Visit, new_frame, play_episodes
-from markovgames.learning.setting import Setting
-from markovgames.learning.world import World
+from markovgames.learning.algorithms.centralised import Centralised, JointPlay, draw_joint, own_part
+from markovgames.learning.algorithms.independent_q import step_size
+from markovgames.learning.engine.environment import World
+from markovgames.learning.engine.learner import as_option
+from markovgames.learning.engine.loop import Cue, Frame, Move, Visit, new_frame, play_episodes
+from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.policy import Policy
 from markovgames.runtime.compilation import inlined, kernel, uint64
 

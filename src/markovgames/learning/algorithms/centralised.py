@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovgames.learning.draws import draw_entry, thresholds_of
-from markovgames.learning.learner import Learner, as_option
-from markovgames.learning.loop import Cue, Visit, common_draw
-from markovgames.learning.setting import Setting
+from markovgames.learning.engine.learner import Learner, as_option
+from markovgames.learning.engine.loop import Cue, Visit, common_draw
+from markovgames.learning.engine.setting import Setting
 from markovgames.model.runs import starts_of
 from markovgames.runtime.compilation import inlined, kernel, uint32, uint64
 from markovgames.runtime.memory import require_memory
+from markovgames.simulation.streams import draw_entry, thresholds_of
 from markovgames.stage.linear import LinearRule, find_pure, new_linear_rule, solve_linear
 from markovgames.stage.matrix_game import (
     Stage,

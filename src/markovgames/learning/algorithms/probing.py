@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.learning.draws import draw_action
-from markovgames.learning.learner import Learner, as_option
-from markovgames.learning.loop import (
+from markovgames.learning.engine.environment import World
+from markovgames.learning.engine.learner import Learner, as_option
+from markovgames.learning.engine.loop import (
     Cue,
     Frame,
     Move,
@@ -23,7 +23,7 @@ from markovgames.learning.loop import (
     play_episodes,
     take_turn,
 )
-from markovgames.learning.pools import (
+from markovgames.learning.engine.records import (
     ORIGIN,
     PLACE,
     SIBLING,
@@ -37,10 +37,10 @@ from markovgames.learning.pools import (
     uniform_strategies,
     widest_state,
 )
-from markovgames.learning.setting import Setting
-from markovgames.learning.world import World
+from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.policy import Policy
 from markovgames.runtime.compilation import inlined, int64, kernel, uint64
+from markovgames.simulation.streams import draw_action
 
 # Found by search on random and cycling games; docs/learning-methods.md says what each does.
 _BLOCK = 0.1

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import markovgames as mg
 from learning_aids import PlayedGame, Recorder, same_policy
-from markovgames.learning import compress, make_agent, teams
+from markovgames.learning import compress, make_agent
+from markovgames.learning.engine import teams
 from sample_games import random_game, seeds
 
 METHODS = ["probing", "spocmar", "v-learning", "nash-vi", "correlated-q", "independent-q"]

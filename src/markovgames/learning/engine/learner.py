@@ -12,12 +12,12 @@ import numpy as np
 
 from markovgames.errors import InvalidInput
 from markovgames.learning.agent import Agent, Seat
-from markovgames.learning.setting import Setting
+from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.policy import Policy
 from markovgames.runtime.memory import require_memory
 
 if TYPE_CHECKING:
-    from markovgames.learning.history import HistoryPolicy
+    from markovgames.simulation.history import HistoryPolicy
 
 _SOLO_BATCH = 256
 

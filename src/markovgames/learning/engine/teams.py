@@ -8,15 +8,15 @@ import numpy as np
 
 from markovgames.errors import InvalidInput, InvalidPolicy
 from markovgames.learning.agent import Agent, Seat
-from markovgames.learning.history import HistoryPolicy
-from markovgames.learning.learner import Learner
-from markovgames.learning.port import RESET
-from markovgames.learning.setting import Setting
-from markovgames.learning.world import Environment
+from markovgames.learning.engine.environment import Environment
+from markovgames.learning.engine.learner import Learner
+from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.mixtures import Mixtures
 from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import ranges, starts_of
 from markovgames.model.spaces import Spaces
+from markovgames.simulation.callback import RESET
+from markovgames.simulation.history import HistoryPolicy
 
 # Player-steps in a batch, between which progress shows and Ctrl-C is heard.
 _COMPILED_BATCH = 1 << 17

@@ -12,13 +12,13 @@ import numpy as np
 from markovgames.errors import InvalidInput
 from markovgames.learning.agent import Agent, Seat
 from markovgames.learning.checkpoint import Checkpoint, Saved, fingerprint
-from markovgames.learning.learner import as_option
+from markovgames.learning.engine.environment import Environment, table_of
+from markovgames.learning.engine.learner import as_option
+from markovgames.learning.engine.setting import Setting
+from markovgames.learning.engine.teams import AgentTeam, CompiledTeam, within
+from markovgames.learning.evaluation.measure import judge, regret_of
 from markovgames.learning.methods import learner_class
-from markovgames.learning.referee import judge, regret_of
 from markovgames.learning.run import Run
-from markovgames.learning.setting import Setting
-from markovgames.learning.teams import AgentTeam, CompiledTeam, within
-from markovgames.learning.world import Environment, table_of
 from markovgames.model.game import Game
 from markovgames.model.validation import as_whole_number
 from markovgames.runtime.progress import report_progress

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from markovgames.errors import InvalidGame
-from markovgames.learning.draws import GAME, draw_entry, new_streams, seed_sequence, uniform
-from markovgames.learning.port import (
+from markovgames.learning.engine.setting import Setting
+from markovgames.model.game import Game
+from markovgames.runtime.compilation import inlined, kernel, uint64
+from markovgames.simulation.callback import (
     RESET,
     STATE,
     STEP,
@@ -18,11 +20,9 @@ from markovgames.learning.port import (
     compile_transition,
     new_port,
 )
-from markovgames.learning.setting import Setting
-from markovgames.learning.tables import Table, make_table, no_table, play_row
-from markovgames.model.game import Game
-from markovgames.runtime.compilation import inlined, kernel, uint64
+from markovgames.simulation.sampler import Table, make_table, no_table, play_row
 from markovgames.simulation.simulator import CompiledSimulator, Simulator
+from markovgames.simulation.streams import GAME, draw_entry, new_streams, seed_sequence, uniform
 
 FAULT = -1  # in place of a state; the port shows what went wrong
 

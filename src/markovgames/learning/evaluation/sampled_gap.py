@@ -13,9 +13,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from markovgames.errors import InvalidInput, InvalidPolicy
-from markovgames.learning.draws import REFEREE, draw_action, draw_entry, thresholds_of
-from markovgames.learning.learner import as_option
-from markovgames.learning.loop import (
+from markovgames.learning.engine.environment import Environment, World
+from markovgames.learning.engine.learner import as_option
+from markovgames.learning.engine.loop import (
     Cue,
     Frame,
     Move,
@@ -27,9 +27,8 @@ from markovgames.learning.loop import (
     own_slots,
     play_episodes,
 )
-from markovgames.learning.pools import ORIGIN, PLACE, SUCCESSOR, Edges, find_edge, new_edges
-from markovgames.learning.setting import Setting
-from markovgames.learning.world import Environment, World
+from markovgames.learning.engine.records import ORIGIN, PLACE, SUCCESSOR, Edges, find_edge, new_edges
+from markovgames.learning.engine.setting import Setting
 from markovgames.model.game import Game
 from markovgames.model.objective import annuity
 from markovgames.model.policy.mixtures import MixtureArrays, Mixtures
@@ -39,6 +38,7 @@ from markovgames.model.validation import as_whole_number
 from markovgames.runtime.compilation import inlined, int64, kernel, uint64
 from markovgames.runtime.progress import report_progress
 from markovgames.simulation.simulator import Simulator
+from markovgames.simulation.streams import REFEREE, draw_action, draw_entry, thresholds_of
 
 _BATCHES = 8
 _PILOTS = 2  # batches' worth of episodes that find the deviation, in many small rounds

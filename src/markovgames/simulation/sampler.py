@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.learning.draws import draw_entry, thresholds_of, uniform
 from markovgames.model.game import Game
 from markovgames.model.layer import Layer
 from markovgames.model.noise import Bernoulli, Gaussian, Outcomes
@@ -13,6 +12,7 @@ from markovgames.model.runs import starts_of
 from markovgames.model.validation import ROUNDING
 from markovgames.runtime.compilation import inlined, int64, uint64
 from markovgames.runtime.memory import require_memory
+from markovgames.simulation.streams import draw_entry, thresholds_of, uniform
 
 _BERNOULLI, _GAUSSIAN = 1.0, 2.0
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovgames.errors import require_choice
-from markovgames.learning.draws import draw_action, draw_entry, thresholds_of
-from markovgames.learning.learner import Learner, as_option
-from markovgames.learning.loop import (
+from markovgames.learning.engine.environment import World
+from markovgames.learning.engine.learner import Learner, as_option
+from markovgames.learning.engine.loop import (
     Cue,
     Frame,
     Move,
@@ -26,13 +26,20 @@ from markovgames.learning.loop import (
     play_episodes,
     take_turn,
 )
-from markovgames.learning.pools import Ledger, new_ledger, open_entry, uniform_strategies, widest_state, with_room
-from markovgames.learning.setting import Setting
-from markovgames.learning.world import World
+from markovgames.learning.engine.records import (
+    Ledger,
+    new_ledger,
+    open_entry,
+    uniform_strategies,
+    widest_state,
+    with_room,
+)
+from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import starts_of
 from markovgames.model.validation import as_whole_number
 from markovgames.runtime.compilation import inlined, int64, kernel, uint64
+from markovgames.simulation.streams import draw_action, draw_entry, thresholds_of
 
 # The entries of `Memory.status`: the stage whose policy is followed; the bandits' step, which is -1 in a test; the
 # episodes played in this phase; and how many each policy of the cover gets.

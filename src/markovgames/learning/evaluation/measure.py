@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.certificate.certificate import Certificate, certify
-from markovgames.learning.history import HistoryPolicy
-from markovgames.learning.setting import Setting
-from markovgames.learning.world import table_of
+from markovgames.learning.engine.environment import table_of
+from markovgames.learning.engine.setting import Setting
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
+from markovgames.simulation.history import HistoryPolicy
 from markovgames.simulation.simulator import Simulator
 
 
@@ -32,7 +32,7 @@ def judge(source: Game | Simulator, setting: Setting, policy: Policy | HistoryPo
         bound = policy.bound(game)
         return Verdict("estimate" if game.estimated else "upper bound", bound.gap, (0.0, bound.gap), bound.value)
     if isinstance(policy, Policy) and gap_episodes:
-        from markovgames.learning.sampled_gap import estimate_gap
+        from markovgames.learning.evaluation.sampled_gap import estimate_gap
 
         estimate = estimate_gap(source, policy, episodes=gap_episodes, horizon=setting.horizon, seed=setting.seed)
         return Verdict("estimate", estimate.gap, estimate.interval, estimate.value)

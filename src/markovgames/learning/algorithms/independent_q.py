@@ -4,10 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.learning.learner import Learner, as_option
-from markovgames.learning.loop import Cue, Frame, Move, Visit, new_frame, own_draw, own_slots, play_episodes, take_turn
-from markovgames.learning.setting import Setting
-from markovgames.learning.world import World
+from markovgames.learning.engine.environment import World
+from markovgames.learning.engine.learner import Learner, as_option
+from markovgames.learning.engine.loop import (
+    Cue,
+    Frame,
+    Move,
+    Visit,
+    new_frame,
+    own_draw,
+    own_slots,
+    play_episodes,
+    take_turn,
+)
+from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.policy import Policy
 from markovgames.runtime.compilation import inlined, int64, kernel, uint64
 

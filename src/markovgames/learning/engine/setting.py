@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from markovgames.errors import InvalidInput
 from markovgames.learning.agent import Seat
 from markovgames.model.game import Game
-from markovgames.model.graph import longest_play
 from markovgames.model.labels import ActionLabels
-from markovgames.model.objective import TotalReward, annuity
+from markovgames.model.objective import annuity
 from markovgames.model.spaces import Spaces
-from markovgames.model.validation import as_whole_number
-from markovgames.simulation.simulator import Simulator, check_reward_range
-
-# An endless game is cut at the first step whose discount is at most this.
-_TAIL = 0.01
+from markovgames.simulation.simulator import Simulator, check_reward_range, episode_length
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,21 +116,3 @@ class Setting:
         values = np.repeat(level * self.ceilings[:, None], self.spaces.num_states + 1, axis=1)
         values[:, -1] = self.ceilings * -self.bounds[0] / self.spread
         return values
-
-
-def episode_length(source: Game | Simulator, horizon: int | None) -> int:
-    if horizon is not None:
-        horizon = as_whole_number(horizon, "horizon", 1)
-        if source.horizon not in (None, horizon):
-            raise InvalidInput(
-                f"the game's horizon is {source.horizon}, and horizon={horizon} can only cut a game that has none"
-            )
-        return horizon
-    if source.horizon is not None:
-        return source.horizon
-    if isinstance(source, Game) and isinstance(source.objective, TotalReward):
-        return longest_play(source.layers[0], source.objective.order, source.initial > 0)
-    rate = float((source.objective.contraction if isinstance(source, Game) else source.discount).max())
-    if rate == 1:
-        raise InvalidInput("episodes need an end: give a horizon, or a discount below 1")
-    return max(1, math.ceil(math.log(_TAIL) / math.log(rate) - 1e-9)) if rate > 0 else 1

@@ -14,7 +14,7 @@ from markovgames.model.spaces import Spaces
 from markovgames.model.validation import as_whole_number
 
 if TYPE_CHECKING:
-    from markovgames.learning.history_bound import Bound
+    from markovgames.certificate.history_bound import Bound
     from markovgames.model.game import Game
 
 
@@ -77,7 +77,7 @@ class HistoryPolicy:
 
     def bound(self, game: Game) -> Bound:
         """The policy's exact values, and an upper bound on each player's CCE gap."""
-        from markovgames.learning.history_bound import bound_gap
+        from markovgames.certificate.history_bound import bound_gap
 
         return bound_gap(game, self)
 

@@ -1,0 +1,1 @@
+"""Measuring what was learned, from outside the learner."""
