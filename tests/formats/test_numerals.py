@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from markovgames.formats.numerals import number_parser
+from markovgames.formats.tables.numerals import number_parser
 
 
 @pytest.mark.parametrize(

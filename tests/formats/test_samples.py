@@ -7,7 +7,7 @@ import markovgames as mg
 
 
 def test_every_sample_loads_and_round_trips(samples, tmp_path):
-    paths = sorted(samples.glob("*/*"))
+    paths = sorted([*samples.glob("tables/*"), *samples.glob("nfg/*")])
     assert paths
     for path in paths:
         game = mg.load(path)

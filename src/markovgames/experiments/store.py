@@ -9,7 +9,7 @@ import pandas as pd
 from markovgames.errors import InvalidInput
 from markovgames.experiments.trial import Outcome
 from markovgames.formats.atomic import replacing
-from markovgames.formats.results import save_results
+from markovgames.formats.files import save_results
 
 TABLE = "results.csv"
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from markovgames.errors import InvalidGame, InvalidInput, InvalidPolicy, TooLarge, require_choice
+from markovgames.formats.archive.game import read_game, write_game
+from markovgames.formats.archive.policy import read_policy, write_policy
 from markovgames.formats.atomic import replacing
 from markovgames.formats.nfg import nfg_text, read_nfg
 from markovgames.formats.omissions import check_drop
-from markovgames.formats.saved_game import read_game, write_game
-from markovgames.formats.saved_policy import read_policy, write_policy
 from markovgames.formats.text import read_text
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import HasSpaces, Policy, spaces_of
@@ -24,8 +24,7 @@ from markovgames.runtime.extras import require_extra
 if TYPE_CHECKING:
     import pandas as pd
 
-    from markovgames.formats.header import Header
-    from markovgames.formats.table import Table
+    from markovgames.formats.tables.table import Header, Table
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".dta")
 _UNREADABLE = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".json", ".parquet", ".gz", ".efg")
@@ -51,7 +50,7 @@ def load(
             with _blamed_on(source, InvalidGame):
                 game = read_nfg(read_text(source))
         else:
-            from markovgames.formats.game_table import GAME_HEADER, game_from_table
+            from markovgames.formats.tables.read_game import GAME_HEADER, game_from_table
 
             with _blamed_on(source, InvalidGame):
                 table = _read_table(source, GAME_HEADER)
@@ -65,7 +64,7 @@ def load_policy(path: str | PathLike[str] | pd.DataFrame, game: HasSpaces | Spac
     with _opened(path) as source:
         if _is_saved(source):
             return read_policy(source.name, None if game is None else spaces_of(game))
-        from markovgames.formats.policy_table import POLICY_HEADER, policy_from_table
+        from markovgames.formats.tables.policy import POLICY_HEADER, policy_from_table
 
         with _blamed_on(source, InvalidPolicy):
             if game is None:
@@ -76,8 +75,8 @@ def load_policy(path: str | PathLike[str] | pd.DataFrame, game: HasSpaces | Spac
 def save_game(game: Game, path: str | PathLike[str], *, drop: Iterable[str] = (), layout: str | None = None) -> None:
     suffix, dropped = check_destination(path, "game"), check_drop(drop)
     if suffix in _TABLES:
-        from markovgames.formats.game_frame import game_frame
-        from markovgames.formats.table_kinds import BY_SUFFIX
+        from markovgames.formats.tables.kinds import BY_SUFFIX
+        from markovgames.formats.tables.write_game import game_frame
 
         frame = game_frame(game, BY_SUFFIX[suffix], dropped, _layout(layout, _GAME_LAYOUTS) or "to_state")
         with replacing(path) as file:
@@ -92,8 +91,8 @@ def save_game(game: Game, path: str | PathLike[str], *, drop: Iterable[str] = ()
 
 
 def game_to_frame(game: Game, *, drop: Iterable[str] = (), layout: str | None = None) -> pd.DataFrame:
-    from markovgames.formats.game_frame import game_frame
-    from markovgames.formats.table_kinds import DATAFRAME
+    from markovgames.formats.tables.kinds import DATAFRAME
+    from markovgames.formats.tables.write_game import game_frame
 
     return game_frame(game, DATAFRAME, check_drop(drop), _layout(layout, _GAME_LAYOUTS) or "to_state")
 
@@ -106,12 +105,28 @@ def save_policy(policy: Any, path: str | PathLike[str], *, layout: str | None = 
         return
     if not isinstance(policy, Policy):
         raise InvalidInput("a table cannot hold a policy that depends on the history; save it as .zip")
-    from markovgames.formats.policy_table import policy_frame
-    from markovgames.formats.table_kinds import BY_SUFFIX
+    from markovgames.formats.tables.kinds import BY_SUFFIX
+    from markovgames.formats.tables.policy import policy_frame
 
     frame = policy_frame(policy, BY_SUFFIX[suffix], _layout(layout, ("joint", "marginal")))
     with replacing(path) as file:
         BY_SUFFIX[suffix].write(frame, file)
+
+
+def check_results_destination(path: str | PathLike[str]) -> str:
+    """The suffix of a file for a table of results, unless it cannot be written."""
+    if Path(path).suffix.lower() not in _TABLES:
+        raise InvalidInput(f"{path}: a table's name must end in one of {', '.join(_TABLES)}")
+    return check_destination(path)
+
+
+def save_results(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
+    """Write a table that people read and `load` does not, such as a panel or a sweep."""
+    from markovgames.formats.tables.kinds import BY_SUFFIX
+
+    kind = BY_SUFFIX[check_results_destination(path)]
+    with replacing(path) as file:
+        kind.write(kind.spell_all(frame), file)
 
 
 def check_destination(path: str | PathLike[str], kind: str = "policy") -> str:
@@ -173,8 +188,8 @@ def _is_nfg(source: Any) -> bool:
 
 
 def _read_table(source: Any, header: Header) -> Table:
-    from markovgames.formats.dataframes import read_frame
-    from markovgames.formats.table_kinds import BY_SUFFIX, CSV
+    from markovgames.formats.tables.dataframes import read_frame
+    from markovgames.formats.tables.kinds import BY_SUFFIX, CSV
 
     if not isinstance(source, BufferedReader):
         return read_frame(source, header)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovgames.errors import InvalidInput
-from markovgames.formats.archive import read_archive, write_archive
+from markovgames.formats.archive.container import read_archive, write_archive
 from markovgames.learning.engine.environment import Environment
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.game import Game

@@ -27,11 +27,11 @@ def simulate(
 ) -> None:
     """Play a policy, and list each step's state, actions and rewards."""
     from markovgames.cli.frames import frame_text
-    from markovgames.formats.results import results_kind, save_results
+    from markovgames.formats.files import check_results_destination, save_results
 
     if out:
         options.refuse_overwriting(out, game_file, policy_file)
-        results_kind(out)
+        check_results_destination(out)
 
     def work() -> "pd.DataFrame":
         game = options.open_game(game_file, discount, horizon, terminating, start)

@@ -9,10 +9,9 @@ import pandas as pd
 from scipy import sparse
 
 from markovgames.errors import InvalidGame
-from markovgames.formats.cell_labels import match_labels
-from markovgames.formats.header import Header, column_named, columns_with_prefix, has_prefix
-from markovgames.formats.successors import read_transitions, transition_columns
-from markovgames.formats.table import Table
+from markovgames.formats.tables.labels import match_labels
+from markovgames.formats.tables.successors import read_transitions, transition_columns
+from markovgames.formats.tables.table import Header, Table, column_named, columns_with_prefix, has_prefix
 from markovgames.model.game import Game
 from markovgames.model.labels import ActionLabels, Labels
 from markovgames.model.layer import make_layer

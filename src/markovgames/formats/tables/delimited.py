@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from markovgames.errors import InvalidInput
-from markovgames.formats.header import TITLE_ROWS, Header, plain_name
-from markovgames.formats.table import Coded, Table, read_in_blocks
+from markovgames.formats.tables.table import TITLE_ROWS, Coded, Header, Table, plain_name, read_in_blocks
 from markovgames.formats.text import read_text
 
 _SEPARATORS = ",;\t|"

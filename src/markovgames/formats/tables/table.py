@@ -1,5 +1,6 @@
-"""A table as users keep it, and the reading of its cells as labels and numbers."""
+"""A table as users keep it: its header and columns, and the reading of its cells as labels and numbers."""
 
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from markovgames.errors import InvalidInput
-from markovgames.formats.cell_labels import cell_text, cleaned, unguarded
-from markovgames.formats.numerals import explain_number, number_parser
+from markovgames.formats.tables.labels import cell_text, cleaned, unguarded
+from markovgames.formats.tables.numerals import explain_number, number_parser
 from markovgames.model.validation import Faults
 
+TITLE_ROWS = 100  # how far down a header may be
 _SAMPLE = 10_000
 # Before 3.1, pandas drops a number's last digits unless it is asked not to.
 _EXACT: dict[str, Any] = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
@@ -155,3 +157,37 @@ def _parsed(cells: Coded, parse: Callable[[str], float]) -> np.ndarray:
     typed = np.flatnonzero(np.isnan(numbers))
     numbers[typed] = [parse(cells.texts[code]) for code in typed.tolist()]
     return numbers[cells.codes]
+
+
+class Header(NamedTuple):
+    """What tells the header of one kind of table from the titles above it."""
+
+    accepts: Callable[[list[str]], bool]
+    expected: str
+
+    def missing(self) -> InvalidInput:
+        return InvalidInput(f"found no header; {self.expected}")
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\s-]", "_", name.lower())
+
+
+def has_prefix(names: list[str], prefix: str) -> bool:
+    return any(name.lower().startswith(prefix) for name in names)
+
+
+def columns_with_prefix(names: list[str], prefix: str) -> dict[str, int]:
+    """{what follows the prefix: column}"""
+    found: dict[str, int] = {}
+    for column, name in enumerate(names):
+        if name.lower().startswith(prefix) and found.setdefault(name[len(prefix) :].strip(), column) != column:
+            raise InvalidInput(f"the header has the column {name!r} twice")
+    return found
+
+
+def column_named(names: list[str], wanted: str) -> int | None:
+    columns = [column for column, name in enumerate(names) if plain_name(name) == wanted]
+    if len(columns) > 1:
+        raise InvalidInput(f"the header has the column {wanted!r} twice")
+    return columns[0] if columns else None

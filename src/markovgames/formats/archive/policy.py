@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidPolicy
-from markovgames.formats.archive import Archive, read_archive, write_archive
+from markovgames.formats.archive.container import Archive, read_archive, write_archive
 from markovgames.model.policy.mixtures import Mixtures
 from markovgames.model.policy.policy import Policy
 from markovgames.model.policy.supports import Supports, support_arrays

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidGame
-from markovgames.formats.archive import Archive, read_archive, write_archive
+from markovgames.formats.archive.container import Archive, read_archive, write_archive
 from markovgames.model.building.outcomes import layer_from_outcomes
 from markovgames.model.game import Game
 from markovgames.model.layer import Layer, make_layer

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from markovgames.errors import InvalidInput
-from markovgames.formats.cell_labels import cleaned
-from markovgames.formats.header import Header
-from markovgames.formats.table import Table
+from markovgames.formats.tables.labels import cleaned
+from markovgames.formats.tables.successors import quoted
+from markovgames.formats.tables.table import Header, Table
 from markovgames.model.labels import label_text
 from markovgames.runtime.memory import require_memory
 
@@ -37,8 +37,6 @@ def read_frame(frame: pd.DataFrame, header: Header) -> Table:
 
 def _hashable(cell: Any) -> Any:
     """A dictionary of successors becomes the list that a file would hold."""
-    from markovgames.formats.successor_lists import quoted
-
     if isinstance(cell, Mapping):
         return ", ".join(f"{quoted(label_text(state))}: {probability}" for state, probability in cell.items())
     return label_text(tuple(cell)) if isinstance(cell, list | np.ndarray) else cell

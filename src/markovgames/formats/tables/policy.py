@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from markovgames.errors import InvalidInput, InvalidPolicy
-from markovgames.formats.cell_labels import match_labels, numbered, respelt, texts_of, unwritable
-from markovgames.formats.header import Header, column_named, columns_with_prefix, has_prefix
-from markovgames.formats.table import Table
-from markovgames.formats.table_kinds import TableKind
+from markovgames.formats.tables.kinds import TableKind
+from markovgames.formats.tables.labels import match_labels, numbered, respelt, texts_of, unwritable
+from markovgames.formats.tables.table import Header, Table, column_named, columns_with_prefix, has_prefix
 from markovgames.model.labels import Labels
 from markovgames.model.policy.mixtures import Mixtures, describe_cell
 from markovgames.model.policy.policy import Policy

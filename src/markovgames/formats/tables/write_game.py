@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from markovgames.formats.cell_labels import cleaned, respelt, texts_of, unwritable
 from markovgames.formats.omissions import refuse_losses
-from markovgames.formats.table_kinds import TableKind
+from markovgames.formats.tables.kinds import TableKind
+from markovgames.formats.tables.labels import cleaned, respelt, texts_of, unwritable
+from markovgames.formats.tables.successors import quoted
 from markovgames.model.game import Game
 from markovgames.model.labels import Labels, label_array, label_text
 from markovgames.model.runs import ranges
@@ -82,8 +83,6 @@ def _writable_spaces(spaces: Spaces, kind: TableKind, layout: str) -> tuple[Spac
 
 def _successor_cells(transitions: sparse.csr_array, states: list[str], alone: Labels) -> np.ndarray:
     """A certain successor is spelt as in `alone`, and several make a list."""
-    from markovgames.formats.successor_lists import quoted
-
     starts, successors, probabilities = transitions.indptr, transitions.indices, transitions.data
     certain = np.diff(starts) == 1
     certain[certain] = probabilities[starts[:-1][certain]] == 1

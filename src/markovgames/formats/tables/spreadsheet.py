@@ -9,9 +9,8 @@ from typing import Any, BinaryIO
 import pandas as pd
 
 from markovgames.errors import InvalidInput, TooLarge
-from markovgames.formats.cell_labels import cleaned
-from markovgames.formats.header import TITLE_ROWS, Header
-from markovgames.formats.table import Table
+from markovgames.formats.tables.labels import cleaned
+from markovgames.formats.tables.table import TITLE_ROWS, Header, Table
 from markovgames.runtime.extras import require_extra
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.progress import report_progress

@@ -1,0 +1,1 @@
+"""Our own format, which holds any game, policy or checkpoint exactly."""

@@ -1,0 +1,1 @@
+"""Games and policies as tables: CSV, Excel, Stata and DataFrames."""
