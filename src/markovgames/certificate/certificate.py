@@ -3,21 +3,24 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.certificate.evaluation import Evaluation, evaluate
 from markovgames.errors import InvalidInput, InvalidPolicy, require_choice
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
-from markovgames.model.printing import Summarized
+from markovgames.model.summary import Facts, Summarized, Summary, by_player, by_state, largest, left_out, players_note
 from markovgames.model.validation import as_whole_number
+from markovgames.model.words import MOST_PLAYERS, each_player, game_line, name
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.threads import count_threads
 
 if TYPE_CHECKING:
     from markovgames.certificate.deviation import Deviation
+    from markovgames.certificate.verdict import Verdict
 
 CONCEPTS = {"cce": "CCE", "ce": "CE", "nash": "Nash"}
 
@@ -32,8 +35,6 @@ class Certificate(Summarized):
     step: int
     _evaluation: Evaluation
     threads: int
-
-    _summarizer = "summarize_certificate"
 
     @property
     def gap_kind(self) -> str:
@@ -80,10 +81,20 @@ class Certificate(Summarized):
         """(players,) a bound on what iteration left in `values` and `gaps`; 0 where nothing iterated."""
         return self._evaluation.error
 
+    @cached_property
+    def tolerances(self) -> np.ndarray:
+        """(states, players) the largest gap that an equilibrium may have by default."""
+        return np.broadcast_to(self.game.objective.default_eps * self.unit, self.gaps.shape)
+
+    @cached_property
+    def rounding(self) -> np.ndarray:
+        """(states, players) an allowance for floating-point error in `values` and `gaps`."""
+        return np.broadcast_to(self.game.objective.rounding * self.unit, self.gaps.shape)
+
     @property
     def normalized(self) -> "Certificate":
         """The same certificate with values and gaps multiplied by 1 − discount."""
-        return _Normalized(**{name: getattr(self, name) for name in self.__dataclass_fields__})._scaled()
+        return _Normalized(**{field: getattr(self, field) for field in self.__dataclass_fields__})._scaled()
 
     @cached_property
     def q_values(self) -> np.ndarray:
@@ -138,6 +149,68 @@ class Certificate(Summarized):
     def unit(self) -> np.ndarray:
         """(players,) what plain values are multiplied by: 1, or 1 − discount if normalized."""
         return np.ones(self.game.num_players)
+
+    def verdict(self, eps: ArrayLike | None = None) -> "Verdict":
+        """Whether the policy is an equilibrium, and if not, who gains by deviating, where and how.
+
+        Parameters
+        ----------
+        eps : float or array_like, optional
+            The largest gap that passes: one number, one for each player, or (states, players).
+            By default, `tolerances`.
+        """
+        from markovgames.certificate.verdict import Verdict, check_eps
+
+        tolerances = self.tolerances if eps is None else check_eps(eps, self.game.spaces)
+        return Verdict(self, np.maximum(tolerances, self.rounding))
+
+    def without_rounding(self, table: np.ndarray) -> np.ndarray:
+        """(states, players) values or gaps, with 0 for those that are within `rounding` of it."""
+        return np.where(abs(table) <= self.rounding, 0.0, table)
+
+    def facts(self) -> Facts:
+        """The game, the policy, its gaps and its value, in a line each."""
+        game, start = self.game, f"step {self.step}" if self.step else "the start"
+        gaps = f"{self.gap:.3g} from {start}, {self.perfect_gap:.3g} from the worst state"
+        value = np.where(abs(self.value) <= game.initial @ self.rounding, 0.0, self.value)
+        return [
+            ("Game", game_line(game)),
+            ("Policy", self.policy.describe()),
+            (f"{CONCEPTS[self.concept]} gap", f"{gaps} ({self.gap_kind})"),
+            ("Value", each_player(game, value)),
+        ]
+
+    def summary(self, show: int = 10) -> Summary:
+        """The facts and the verdict, above all the states, or the `show` that have the largest gaps."""
+        game, values, gaps = self.game, self.without_rounding(self.values), self.without_rounding(self.gaps)
+        players = np.sort(largest(self.gaps.max(axis=0), MOST_PLAYERS))
+        names = [name(game.players[player]) for player in players]
+        table = [["state", *(f"{kind} of {player}" for kind in ("value", "gap") for player in names)]]
+        for state in largest(self.gaps.max(axis=1), show) if game.num_states > show else range(game.num_states):
+            numbers = *map("{:.7g}".format, values[state, players]), *map("{:.4g}".format, gaps[state, players])
+            table.append([name(game.states[state]), *numbers])
+        facts = [*self.facts(), ("Verdict", self.verdict().line), *players_note(game.spaces, "by their gaps, the top")]
+        return Summary(facts, [table], left_out(game.num_states, show))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The values and gaps, as `markovgames certify --json` prints them. Labels appear as their text."""
+        spaces, policy = self.game.spaces, self.policy
+        return {
+            "concept": self.concept,
+            "stationary": policy.is_stationary,
+            "correlated": policy.is_correlated,
+            "policy_steps": policy.num_steps,
+            "valid_for": policy.valid_for,
+            "discount": by_player(spaces, self.game.discount),
+            "horizon": self.game.horizon,
+            "step": self.step,
+            "gap_kind": self.gap_kind,
+            "gap": self.gap,
+            "perfect_gap": self.perfect_gap,
+            "value": by_player(spaces, self.value),
+            "values": by_state(spaces, self.values),
+            "gaps": by_state(spaces, self.gaps),
+        }
 
     def __repr__(self) -> str:
         return (

@@ -4,14 +4,13 @@ import numpy as np
 
 from markovgames import analysis
 from markovgames.analysis.means import mean_at_shares
-from markovgames.cli import documents
-from markovgames.cli.frames import frame_text
+from markovgames.cli import output
 from markovgames.errors import InvalidInput, require_choice
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
 from markovgames.model.policy.policy import Policy
-from markovgames.report.summaries import Summary, largest
-from markovgames.report.words import each_player, game_line, name
+from markovgames.model.summary import Summary, by_player, largest, left_out
+from markovgames.model.words import each_player, game_line, name
 
 _DEFAULT_STEPS = 10
 
@@ -21,10 +20,10 @@ def long_run(game: Game, policy: Policy, as_json: bool, show: int) -> str:
     rewards = mean_at_shares(game, policy, game.rewards, shares)
     if as_json:
         distribution = dict(zip(map(label_text, game.states), shares.tolist(), strict=True))
-        return documents.dumps({"distribution": distribution, "rewards": documents.by_player(game.spaces, rewards)})
+        return output.json_text({"distribution": distribution, "rewards": by_player(game.spaces, rewards)})
     facts = [("Game", game_line(game)), ("Policy", policy.describe()), ("Mean reward", each_player(game, rewards))]
     rows = [[name(game.states[state]), f"{shares[state]:.6g}"] for state in largest(shares, show).tolist()]
-    return str(Summary(facts, [["state", "long-run share"], *rows], game.num_states - len(rows)))
+    return str(Summary(facts, [[["state", "long-run share"], *rows]], left_out(game.num_states, show)))
 
 
 def path(game: Game, policy: Policy, steps: int | None, deviation: str | None, as_json: bool) -> str:
@@ -33,7 +32,9 @@ def path(game: Game, policy: Policy, steps: int | None, deviation: str | None, a
         frame = analysis.expected_path(game, policy, steps)
     else:
         frame = analysis.deviation_path(game, policy, *_read_deviation(game, deviation), steps)
-    return documents.dumps({"path": frame.to_dict("list")}) if as_json else frame_text(frame.reset_index(), steps)
+    return (
+        output.json_text({"path": frame.to_dict("list")}) if as_json else output.frame_text(frame.reset_index(), steps)
+    )
 
 
 def _read_deviation(game: Game, text: str) -> tuple[int, np.ndarray]:

@@ -4,9 +4,8 @@ from collections import Counter
 from textwrap import shorten
 from typing import Any
 
-from markovgames.cli import documents
 from markovgames.hardness import CircuitSolution, CompiledCircuit
-from markovgames.report.words import columns, counted, game_line
+from markovgames.model.words import columns, counted, game_line
 
 _GATE_WIDTH = 72
 
@@ -48,7 +47,7 @@ def document(compiled: CompiledCircuit, solved: CircuitSolution | None) -> dict[
     facts = {
         "gates": len(compiled.circuit),
         "eps": compiled.circuit_eps,
-        "game": documents.game(compiled.game),
+        "game": compiled.game.to_dict(),
         "game_eps": compiled.eps,
     }
     if solved is None:

@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from markovgames.cli import documents, summaries
+from markovgames.cli import output
 from markovgames.equilibria import LogitEquilibrium, ShockCertificate
-from markovgames.report.play import play_lines
-from markovgames.report.summaries import Facts, Summary, certificate_facts
-from markovgames.report.words import MOST_PLAYERS, counted, each_player, game_line, name
+from markovgames.model.policy.play import first_step, play_summary
+from markovgames.model.summary import Facts, by_player, by_state
+from markovgames.model.words import counted, each_player, game_line, name
 from markovgames.solvers.solution import Solution
 
 
 def searched(solutions: list[Solution], as_json: bool, show: int) -> str:
     priors = solutions[0].stats["priors"]
     if as_json:
-        found = [{"hits": each.stats["hits"], **documents.solution(each)} for each in solutions]
-        return documents.dumps({"priors": priors, "complete": False, "equilibria": found})
+        found = [{"hits": each.stats["hits"], **each.to_dict()} for each in solutions]
+        return output.json_text({"priors": priors, "complete": False, "equilibria": found})
     titles = [
         f"Equilibrium {number} of {len(solutions)}, reached {counted(each.stats['hits'], 'time')}"
         for number, each in enumerate(solutions, 1)
@@ -28,8 +28,8 @@ def followed(solutions: list[Solution], parameter: str, values: list[str], as_js
     places = [{parameter: value} if parameter else {} for value in values]
     if as_json:
         rows = zip(places, distances, solutions, strict=True)
-        found = [{"parameters": place, "distance": moved, **documents.solution(each)} for place, moved, each in rows]
-        return documents.dumps({"equilibria": found})
+        found = [{"parameters": place, "distance": moved, **each.to_dict()} for place, moved, each in rows]
+        return output.json_text({"equilibria": found})
     titles = [
         (f"At {name(parameter)} = {name(value)}" if parameter else "From the policy given")
         + ("" if moved is None else f"; on average {moved:.3g} of a strategy's probability moved")
@@ -40,11 +40,9 @@ def followed(solutions: list[Solution], parameter: str, values: list[str], as_js
 
 def quantal(result: LogitEquilibrium, as_json: bool, show: int) -> str:
     if as_json:
-        return _document(
-            result, precision=result.precision, residual=result.residual, **documents.certificate(result.certificate)
-        )
+        return _document(result, precision=result.precision, residual=result.residual, **result.certificate.to_dict())
     logit = f"precision {result.precision:g}; probabilities within {result.residual:.2g} of their logit response"
-    return _page(result, [*certificate_facts(result.certificate), ("Logit", logit)], show)
+    return _page(result, [*result.certificate.facts(), ("Logit", logit)], show)
 
 
 def shocked(result: ShockCertificate, as_json: bool, show: int) -> str:
@@ -53,12 +51,12 @@ def shocked(result: ShockCertificate, as_json: bool, show: int) -> str:
         return _document(
             result,
             concept="nash",
-            shock_scale=documents.by_player(spaces, result.scale),
+            shock_scale=by_player(spaces, result.scale),
             gap_kind=result.gap_kind,
             gap=result.gap,
             perfect_gap=result.perfect_gap,
-            value=documents.by_player(spaces, result.value),
-            values=documents.by_state(spaces, result.values),
+            value=by_player(spaces, result.value),
+            values=by_state(spaces, result.values),
         )
     gaps = f"{result.gap:.3g} from the start, {result.perfect_gap:.3g} from the worst state"
     facts = [
@@ -73,18 +71,13 @@ def shocked(result: ShockCertificate, as_json: bool, show: int) -> str:
 
 def _titled(titles: list[str], solutions: list[Solution], show: int) -> str:
     return "\n\n".join(
-        f"== {title}\n{summaries.solution(each, show)}" for title, each in zip(titles, solutions, strict=True)
+        f"== {title}\n{output.summary_text(each.summary(show))}" for title, each in zip(titles, solutions, strict=True)
     )
 
 
 def _document(result: LogitEquilibrium | ShockCertificate, **fields: Any) -> str:
-    return documents.dumps({**fields, "policy": documents.first_step(result.policy)})
+    return output.json_text({**fields, "policy": first_step(result.policy)})
 
 
 def _page(result: LogitEquilibrium | ShockCertificate, facts: Facts, show: int) -> str:
-    game = result.game
-    table = [["state", *(f"value of {name(player)}" for player in game.players[:MOST_PLAYERS]), "play"]]
-    for state in range(min(show, game.num_states)):
-        values = (f"{value:.7g}" for value in result.values[state, :MOST_PLAYERS])
-        table.append([name(game.states[state]), *values, "\n".join(play_lines(result.policy, state))])
-    return str(Summary(facts, table, max(0, game.num_states - show)))
+    return output.summary_text(play_summary(facts, result.policy, result.values, show))

@@ -4,7 +4,7 @@ import inspect
 from typing import Any
 
 from markovgames.games.by_name import as_text, find, parameters
-from markovgames.report.words import columns
+from markovgames.model.words import columns
 
 
 def listing(names: list[str]) -> str:

@@ -13,7 +13,7 @@ import markovgames as mg
 from markovgames.cli import commands
 from markovgames.errors import InvalidInput, MissingExtra, NotConverged
 from markovgames.formats.atomic import discard_unfinished
-from markovgames.report.escapes import printable
+from markovgames.model.escapes import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for module in pkgutil.iter_modules(commands.__path__):

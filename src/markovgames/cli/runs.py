@@ -3,12 +3,12 @@
 from typing import Any
 
 from markovgames.certificate.history_bound import Bound
-from markovgames.cli.documents import by_player
 from markovgames.learning.run import Run
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
-from markovgames.report.summaries import run_facts
-from markovgames.report.words import columns, each_player, game_line, name
+from markovgames.model.summary import by_player
+from markovgames.model.words import columns, each_player, game_line, name
+from markovgames.report.runs import run_facts
 from markovgames.simulation.history import HistoryPolicy
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
-from markovgames.report.escapes import printable
+from markovgames.model.escapes import printable
 from markovgames.runtime.progress import observe
 
 Result = TypeVar("Result")

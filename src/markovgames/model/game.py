@@ -12,19 +12,21 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidGame, InvalidInput
+from markovgames.model import words
 from markovgames.model.building.arrays import rows_from_arrays
 from markovgames.model.building.functions import explore, start_distribution
 from markovgames.model.building.outcomes import layer_from_outcomes
 from markovgames.model.copies import Immutable
 from markovgames.model.graph import state_edges, successors_first
-from markovgames.model.labels import Labels
+from markovgames.model.labels import Labels, label_text
 from markovgames.model.layer import Layer, make_layer
 from markovgames.model.noise import Bernoulli, Gaussian, Outcomes
 from markovgames.model.objective import Objective, check_discount, make_objective
-from markovgames.model.printing import Summarized
 from markovgames.model.runs import frozen
 from markovgames.model.spaces import Spaces
+from markovgames.model.summary import Summarized, Summary, by_player, players_note
 from markovgames.model.validation import ROUNDING, Faults, as_numbers, as_whole_number, normalise_runs
+from markovgames.runtime.memory import format_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,8 +52,6 @@ class Game(Summarized, Immutable):
     horizon: int | None
     initial: np.ndarray  # (states,)
     estimated: bool  # whether the tables were sampled, so that gaps are estimates of the true game's
-
-    _summarizer = "summarize_game"
 
     def __init__(
         self,
@@ -333,6 +333,44 @@ class Game(Summarized, Immutable):
         if self.is_time_varying:
             raise InvalidInput("this game varies with time: use game.layer(step).rewards and .transitions")
         return self.layers[0]
+
+    def summary(self) -> Summary:
+        """The game's size and kind, and each player's actions and rewards, as `print` and Jupyter show them."""
+        entries = sum(layer.transitions.nnz for layer in self.layers)
+        size = [words.counted(self.num_rows, "row"), words.counted(entries, "transition"), format_bytes(self.nbytes)]
+        states = words.listed([words.name(state) for state in self.states[: words.MOST_LISTED]], self.num_states)
+        facts = [
+            ("Game", words.game_line(self)),
+            ("Kind", words.game_kind(self)),
+            ("Size", ", ".join(size)),
+            ("States", ", ".join(states)),
+        ]
+        table = [["player", "actions", "rewards", "default eps"]]
+        for player, counts in enumerate(self.actions.T[: words.MOST_PLAYERS]):
+            rewards = np.array([end(layer.rewards[:, player]) for layer in self.layers for end in (np.min, np.max)])
+            eps = self.objective.default_eps[player]
+            table.append([words.name(self.players[player]), words.span(counts), words.span(rewards), f"{eps:.3g}"])
+        return Summary(facts + players_note(self.spaces), [table])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The game's size and kind, as `markovgames info --json` prints them. Labels appear as their text."""
+        spaces = self.spaces
+        return {
+            "states": self.num_states,
+            "players": [label_text(player) for player in self.players],
+            "rows": self.num_rows,
+            "transitions": sum(layer.transitions.nnz for layer in self.layers),
+            "most_actions": by_player(spaces, spaces.most_actions),
+            "discount": by_player(spaces, self.discount),
+            "horizon": self.horizon,
+            "time_varying": self.is_time_varying,
+            "can_terminate": self.can_terminate,
+            "estimated": self.estimated,
+            "turn_based": spaces.is_turn_based,
+            "constant_sum": self.is_constant_sum,
+            "default_eps": by_player(spaces, self.objective.default_eps),
+            "bytes": self.nbytes,
+        }
 
     def __repr__(self) -> str:
         discount = self.discount[0] if self.discount.min() == self.discount.max() else self.discount.tolist()

@@ -1,12 +1,13 @@
-"""Plots, the HTML report, and printed summaries.
+"""Plots, the HTML report, and the verdict.
 
-Names are imported on first use, since every command imports this package and few need Matplotlib.
+Names are imported on first use, since the verdict needs no Matplotlib.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from markovgames.certificate.verdict import Verdict as Verdict
     from markovgames.report.page import render_page as render_page
     from markovgames.report.page import save_page as save_page
     from markovgames.report.plots.board import plot_board as plot_board
@@ -21,8 +22,7 @@ if TYPE_CHECKING:
     from markovgames.report.plots.states import plot_gaps as plot_gaps
     from markovgames.report.plots.states import plot_occupancy as plot_occupancy
     from markovgames.report.plots.states import plot_values as plot_values
-    from markovgames.report.verdicts import Verdict as Verdict
-    from markovgames.report.verdicts import verdict as verdict
+    from markovgames.report.subjects import verdict as verdict
 
 _NAMES_BY_MODULE = {
     "page": ["render_page", "save_page"],
@@ -33,7 +33,7 @@ _NAMES_BY_MODULE = {
     "plots.logit": ["plot_logit_path"],
     "plots.policy": ["plot_joint", "plot_policy"],
     "plots.states": ["plot_gaps", "plot_occupancy", "plot_values"],
-    "verdicts": ["Verdict", "verdict"],
+    "subjects": ["Verdict", "verdict"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 

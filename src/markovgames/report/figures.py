@@ -13,19 +13,19 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from markovgames.certificate.verdict import Verdict
 from markovgames.errors import require_choice
 from markovgames.formats.atomic import replacing
 from markovgames.formats.files import check_destination
 from markovgames.model.policy.policy import Policy
+from markovgames.model.summary import largest
 from markovgames.report.plots.axes import MOST_ROWS, SUMMARY_ROWS, WIDTH, height_of, set_title
 from markovgames.report.plots.graph import plot_graph
 from markovgames.report.plots.network import MOST_NODES
 from markovgames.report.plots.policy import plot_joint, plot_policy
 from markovgames.report.plots.states import plot_gaps, plot_shares, plot_values
-from markovgames.report.plots.subjects import likeliest_start
 from markovgames.report.state_table import leading_players
-from markovgames.report.summaries import largest
-from markovgames.report.verdicts import Verdict
+from markovgames.report.subjects import likeliest_start
 
 if TYPE_CHECKING:
     from markovgames.learning.run import Run

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 from markovgames.certificate.certificate import Certificate
 from markovgames.errors import InvalidInput
 from markovgames.formats.atomic import replacing
+from markovgames.model.escapes import printable
 from markovgames.model.validation import as_whole_number
-from markovgames.report.escapes import printable
+from markovgames.model.words import game_kind
+from markovgames.report.runs import run_facts, uncertified_verdict
 from markovgames.report.state_table import state_table
-from markovgames.report.summaries import certificate_facts, game_kind, run_facts, solution_facts, visit_shares
-from markovgames.report.verdicts import uncertified_verdict, verdict
+from markovgames.report.subjects import verdict, visit_shares
 from markovgames.runtime.extras import require_extra
 from markovgames.runtime.memory import require_memory
 from markovgames.solvers.solution import Solution
@@ -65,7 +66,7 @@ def _content(result: Any, eps: Any, max_states: int) -> dict[str, Any]:
     from markovgames.report.figures import certificate_pictures, run_pictures
 
     if isinstance(result, Solution | Certificate):
-        facts, pictures = solution_facts(result) if isinstance(result, Solution) else certificate_facts(result), []
+        facts, pictures = result.facts(), []
     elif hasattr(result, "curve"):
         facts, pictures = run_facts(result, result.certificate and result.certificate.game), [*run_pictures(result)]
         if result.certificate is None:

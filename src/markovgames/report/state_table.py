@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.report.play import deviating_play, play_lines
-from markovgames.report.summaries import largest
-from markovgames.report.verdicts import Verdict
-from markovgames.report.words import MOST_LISTED, counted, name, player_name, without_rounding
+from markovgames.certificate.verdict import Verdict, deviating_play
+from markovgames.model.policy.play import play_lines
+from markovgames.model.summary import largest
+from markovgames.model.words import MOST_LISTED, counted, name, player_name
 
 
 class StateRow(NamedTuple):
@@ -29,10 +29,10 @@ def state_table(verdict: Verdict, shares: np.ndarray, most_states: int) -> State
     """Where the policy fails, the states with the largest gaps come first."""
     certificate = verdict.certificate
     game, policy, step = certificate.game, certificate.policy, certificate.step
-    over = np.where(certificate.gaps > verdict.eps, certificate.gaps, 0)
+    over = verdict.failing_gaps
     states, players = _choose_states(over.max(axis=1), shares, most_states), leading_players(verdict, MOST_LISTED)
     values, gaps = (
-        without_rounding(game, table[states])[:, players] for table in (certificate.values, certificate.gaps)
+        certificate.without_rounding(table)[states][:, players] for table in (certificate.values, certificate.gaps)
     )
     deviations = {player: certificate.deviation(player) for player in np.flatnonzero(over.any(axis=0)).tolist()}
 
@@ -68,8 +68,7 @@ def state_table(verdict: Verdict, shares: np.ndarray, most_states: int) -> State
 
 def leading_players(verdict: Verdict, count: int) -> list[int]:
     """The players with the largest gaps, in their own order. Gaps within eps count as equal."""
-    gaps = verdict.certificate.gaps.max(axis=0)
-    return sorted(largest(np.where(gaps > verdict.eps, gaps, 0), count).tolist())
+    return sorted(largest(verdict.failing_gaps.max(axis=0), count).tolist())
 
 
 def _choose_states(gains: np.ndarray, shares: np.ndarray, most: int) -> np.ndarray:

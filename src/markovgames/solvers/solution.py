@@ -9,8 +9,10 @@ import numpy as np
 from markovgames.certificate.certificate import CONCEPTS, Certificate, certify, normalizer
 from markovgames.errors import NotConverged
 from markovgames.model.game import Game
+from markovgames.model.policy.play import first_step, play_summary
 from markovgames.model.policy.policy import Policy
-from markovgames.model.printing import Summarized
+from markovgames.model.summary import Facts, Summarized, Summary, by_player
+from markovgames.model.words import counted
 from markovgames.runtime.deadline import Deadline
 
 
@@ -44,8 +46,6 @@ class Solution(Summarized):
     proved: tuple[np.ndarray, np.ndarray] | None = None
     stats: dict[str, Any] = field(default_factory=dict)  # what the method counted
     threads: int | None = None
-
-    _summarizer = "summarize_solution"
 
     @cached_property
     def certificate(self) -> Certificate:
@@ -81,6 +81,28 @@ class Solution(Summarized):
     @property
     def is_within_eps(self) -> bool:
         return bool((self.bounds <= self.eps).all())
+
+    def facts(self) -> Facts:
+        """The certificate's facts, and the method."""
+        return [*self.certificate.facts(), ("Method", f"{self.method}, which proves a gap of at most {self.bound:.3g}")]
+
+    def summary(self, show: int = 10) -> Summary:
+        """The facts, above the values and play of the first `show` states."""
+        facts = self.facts()
+        if self.policy.valid_for is not None:
+            steps = counted(self.policy.valid_for, "step")
+            facts.append(("Note", f"an equilibrium from the first {steps} only; see valid_for (--valid-for)"))
+        return play_summary(facts, self.policy, self.certificate.without_rounding(self.certificate.values), show)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The method, the certificate and the play at step 0, as `markovgames solve --json` prints them."""
+        return {
+            "method": self.method,
+            "eps": by_player(self.game.spaces, self.eps),
+            "bound": self.bound,
+            **self.certificate.to_dict(),
+            "policy": first_step(self.policy),
+        }
 
     def __repr__(self) -> str:
         value = np.array2string(self.value, precision=6, separator=", ")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import markovgames as mg
-from markovgames.cli import options, pages
+from markovgames.cli import options, output
 from markovgames.cli.terminal import note, with_progress
 from markovgames.errors import InvalidInput
 
@@ -22,17 +22,16 @@ def certify(
     step: Annotated[int, typer.Option(help="Certify from this step on.")] = 0,
     threads: options.Threads = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the certificate as JSON.")] = None,
-    report: pages.ReportFile = None,
+    report: output.ReportFile = None,
     as_json: options.AsJson = False,
     show: options.Show = 10,
 ) -> None:
     """Print a policy's exact values, and what each player gains by deviating."""
-    from markovgames.cli import documents, summaries
     from markovgames.formats.atomic import replacing
 
     if out:
         options.refuse_overwriting(out, game_file, policy_file)
-    pages.check(report, game_file, policy_file, out)
+    output.check_page(report, game_file, policy_file, out)
 
     def work() -> tuple["mg.Certificate | None", str, str]:
         game = options.open_game(game_file, discount, horizon, terminating, start)
@@ -42,8 +41,8 @@ def certify(
                 raise InvalidInput("--report needs a Markov policy, and this one depends on the history")
             return None, *_bound(game, policy, concept.lower(), step, as_json)
         certificate = mg.certify(game, policy, concept.lower(), step=step, threads=threads)
-        document = documents.dumps(documents.certificate(certificate)) if as_json or out else ""
-        return certificate, document, document if as_json else summaries.certificate(certificate, show)
+        document = output.json_text(certificate.to_dict()) if as_json or out else ""
+        return certificate, document, document if as_json else output.summary_text(certificate.summary(show))
 
     certificate, document, text = with_progress(work)
     print(text)
@@ -51,14 +50,15 @@ def certify(
         with replacing(out) as file:
             file.write(document.encode())
         note(f"saved the certificate to {out}")
-    pages.save(certificate, report, game_file, policy_file)
+    if certificate:
+        output.save_page(certificate, report, game_file, policy_file)
 
 
 def _bound(game: "mg.Game", policy: "mg.HistoryPolicy", concept: str, step: int, as_json: bool) -> tuple[str, str]:
-    from markovgames.cli import documents, runs
+    from markovgames.cli import runs
 
     if (concept, step) != ("cce", 0):
         raise InvalidInput("a history-dependent policy has only a bound on its CCE gap, from step 0")
     bound = policy.bound(game)
-    document = documents.dumps(runs.bound_document(policy, bound))
+    document = output.json_text(runs.bound_document(policy, bound))
     return document, document if as_json else runs.bound_summary(game, policy, bound)

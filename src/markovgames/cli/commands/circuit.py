@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import markovgames as mg
-from markovgames.cli import options
+from markovgames.cli import options, output
 from markovgames.cli.terminal import note, with_progress
 
 
@@ -26,7 +26,7 @@ def circuit(
     show: Annotated[int, typer.Option(min=0, help="The most wires to list in the summary.")] = 20,
 ) -> None:
     """Compile a generalized circuit to a game, solve that, and decode and check the wires' values."""
-    from markovgames.cli import circuits, documents
+    from markovgames.cli import circuits
     from markovgames.formats.files import check_destination
 
     if out:
@@ -41,7 +41,7 @@ def circuit(
             note(f"saved the game to {out}")
         solved = None if no_solve else compiled.solve(method=method, time_limit=time_limit, seed=seed)
         if as_json:
-            return documents.dumps(circuits.document(compiled, solved))
+            return output.json_text(circuits.document(compiled, solved))
         return circuits.summary(compiled, solved, show)
 
     print(with_progress(work))

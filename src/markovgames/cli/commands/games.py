@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import markovgames as mg
-from markovgames.cli import options
+from markovgames.cli import options, output
 
 
 def games(
@@ -13,10 +13,10 @@ def games(
     as_json: options.AsJson = False,
 ) -> None:
     """List the gallery's games, or give the rules and parameters of one."""
-    from markovgames.cli import documents, gallery
+    from markovgames.cli import gallery
 
     names = [name] if name else list(mg.games.GALLERY)
     if as_json:
-        print(documents.dumps(gallery.document(names)))
+        print(output.json_text(gallery.document(names)))
     else:
         print(gallery.details(name) if name else gallery.listing(names))

@@ -1,6 +1,6 @@
 """`markovgames info`"""
 
-from markovgames.cli import options
+from markovgames.cli import options, output
 from markovgames.cli.terminal import with_progress
 
 
@@ -12,7 +12,6 @@ def info(
     as_json: options.AsJson = False,
 ) -> None:
     """Check a game, and print its size and kind."""
-    from markovgames.cli import documents, summaries
 
     game = with_progress(lambda: options.open_game(game_file, discount, horizon, terminating))
-    print(documents.dumps(documents.game(game)) if as_json else summaries.game(game))
+    print(output.json_text(game.to_dict()) if as_json else game)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import markovgames as mg
-from markovgames.cli import options, pages
+from markovgames.cli import options, output
 from markovgames.cli.terminal import note, with_progress
 from markovgames.errors import InvalidInput
 
@@ -35,11 +35,11 @@ def learn(
         int | None, typer.Option(min=1, help="Compress the saved policy to this many products for each step and state.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the policy.")] = None,
-    report: pages.ReportFile = None,
+    report: output.ReportFile = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Learn an equilibrium by playing episodes, and print its gap and values."""
-    from markovgames.cli import documents, runs
+    from markovgames.cli import runs
     from markovgames.formats.files import check_destination
     from markovgames.learning.methods import learner_class
 
@@ -47,7 +47,7 @@ def learn(
     kind = learner_class(method.lower(), settings, 1)
     if components and not (out and kind.learns_mixtures):
         raise InvalidInput("--components compresses what --out saves, for probing and spocmar")
-    pages.check(report, game_file, out, checkpoint)
+    output.check_page(report, game_file, out, checkpoint)
     if out and checkpoint and out.resolve() == checkpoint.resolve():
         raise InvalidInput("--out and --checkpoint need different files")
     if out:
@@ -62,7 +62,7 @@ def learn(
         )
 
     game, run = with_progress(work)
-    print(documents.dumps(runs.document(run)) if as_json else runs.summary(game, run))
+    print(output.json_text(runs.document(run)) if as_json else runs.summary(game, run))
     if out and components:
         policy = mg.learning.compress(run.policy, components)
         policy.save(out)
@@ -70,7 +70,7 @@ def learn(
     elif out:
         run.policy.save(out)
         note(f"saved the policy to {out}")
-    pages.save(run, report, game_file)
+    output.save_page(run, report, game_file)
 
 
 def _parse_option(text: str) -> tuple[str, Any]:

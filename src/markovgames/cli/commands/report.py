@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import markovgames as mg
-from markovgames.cli import options, pages
+from markovgames.cli import options, output
 from markovgames.cli.terminal import with_progress
 from markovgames.errors import InvalidInput
 
@@ -35,7 +35,7 @@ def report(
     """Write one HTML page with the verdict on a policy, plots, and a table of states."""
     if stationary and policy_file:
         raise InvalidInput("--stationary is for solving the game; leave it out, or leave out the policy")
-    pages.check(out, game_file, policy_file)
+    output.check_page(out, game_file, policy_file)
     tolerance = options.parse_numbers(eps, "--eps")
 
     def work() -> tuple["mg.Solution | mg.Certificate", str]:
@@ -49,4 +49,4 @@ def report(
 
     result, text = with_progress(work)
     print(text, flush=True)
-    pages.save(result, out, game_file, policy_file, eps=tolerance, max_states=max_states)
+    output.save_page(result, out, game_file, policy_file, eps=tolerance, max_states=max_states)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import markovgames as mg
-from markovgames.cli import options
+from markovgames.cli import options, output
 from markovgames.cli.terminal import note, with_progress
 
 if TYPE_CHECKING:
@@ -26,7 +26,6 @@ def simulate(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the panel as CSV, TSV, xlsx or Stata.")] = None,
 ) -> None:
     """Play a policy, and list each step's state, actions and rewards."""
-    from markovgames.cli.frames import frame_text
     from markovgames.formats.files import check_results_destination, save_results
 
     if out:
@@ -40,6 +39,6 @@ def simulate(
             save_results(panel, out)
         return panel
 
-    print(frame_text(with_progress(work).drop(columns="row")))
+    print(output.frame_text(with_progress(work).drop(columns="row")))
     if out:
         note(f"saved the panel to {out}")

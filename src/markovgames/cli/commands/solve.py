@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import markovgames as mg
-from markovgames.cli import options, pages
+from markovgames.cli import options, output
 from markovgames.cli.terminal import note, with_progress
 
 
@@ -40,15 +40,14 @@ def solve(
     threads: options.Threads = None,
     seed: options.Seed = 0,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the policy.")] = None,
-    report: pages.ReportFile = None,
+    report: output.ReportFile = None,
     as_json: options.AsJson = False,
     show: options.Show = 10,
 ) -> None:
     """Compute an equilibrium, and print its policy, values and exact gap."""
-    from markovgames.cli import documents, summaries
     from markovgames.formats.files import check_destination
 
-    pages.check(report, game_file, out)
+    output.check_page(report, game_file, out)
     if out:
         options.refuse_overwriting(out, game_file)
         check_destination(out)
@@ -66,9 +65,8 @@ def solve(
             threads=threads,
             seed=seed,
         )
-        return solution, documents.dumps(documents.solution(solution)) if as_json else summaries.solution(
-            solution, show
-        )
+        text = output.json_text(solution.to_dict()) if as_json else output.summary_text(solution.summary(show))
+        return solution, text
 
     solution, text = with_progress(work)
     try:
@@ -77,4 +75,4 @@ def solve(
             note(f"saved the policy to {out}")
     finally:
         print(text)
-    pages.save(solution, report, game_file)
+    output.save_page(solution, report, game_file)

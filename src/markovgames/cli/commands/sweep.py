@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import markovgames as mg
+from markovgames.cli import output
 from markovgames.cli.terminal import note, with_progress
 from markovgames.errors import InvalidInput
 from markovgames.runtime.extras import require_extra
@@ -23,9 +24,8 @@ def sweep(
     ] = None,
 ) -> None:
     """Solve or learn for every combination of some parameters. After a kill, it does only what is missing."""
-    from markovgames.cli.frames import frame_text
     from markovgames.experiments.store import TABLE
-    from markovgames.report.words import counted
+    from markovgames.model.words import counted
 
     spec = mg.experiments.read_spec(spec_file)
     if plot:
@@ -37,7 +37,7 @@ def sweep(
         check_picture(plot)
 
     table = with_progress(lambda: mg.sweep(*spec, out=out, workers=workers, scheduler=scheduler))
-    print(frame_text(table.drop(columns=["error", "gap_low", "gap_high"], errors="ignore")))
+    print(output.frame_text(table.drop(columns=["error", "gap_low", "gap_high"], errors="ignore")))
     errors = table["error"].dropna()
     if len(errors):
         note(f"{counted(len(errors), 'run')} failed; the first error: {errors.iloc[0]}")

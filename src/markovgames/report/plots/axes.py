@@ -11,7 +11,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import to_rgba_array
 
 from markovgames.model.spaces import Spaces
-from markovgames.report.words import name, player_name
+from markovgames.model.words import name, player_name
 
 # Without these, Matplotlib typesets what lies between two dollar signs in a user's label, or fails on it.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}

@@ -13,8 +13,7 @@ from markovgames.games.board import MOVES, Board, Cell
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
 from markovgames.report.plots.axes import GREY, PLAIN, add_legend, axes_or_new, colours, set_title, short, short_player
-from markovgames.report.plots.subjects import game_and_policy, likeliest_start
-from markovgames.report.verdicts import certificate_of
+from markovgames.report.subjects import certificate_of, game_and_policy, likeliest_start
 
 _SHADES = LinearSegmentedColormap.from_list("value", ["#fbfbf6", "#8fcfae"])
 _MOST_CELLS_WITH_ARROWS = 1600

@@ -11,10 +11,10 @@ from scipy import sparse
 
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
+from markovgames.model.words import name
 from markovgames.report.plots.axes import GREY, MOST_COLOURS, add_legend, axes_or_new, colours, set_title, short_player
 from markovgames.report.plots.network import MOST_NODES, draw_network
-from markovgames.report.plots.subjects import check_states, game_and_policy, likeliest_start, step_of
-from markovgames.report.words import name
+from markovgames.report.subjects import check_states, game_and_policy, likeliest_start, step_of
 
 _NEIGHBOURHOOD = 16
 _LEAST_CHANCE = 1e-6

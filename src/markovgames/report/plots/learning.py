@@ -12,6 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from markovgames.errors import InvalidInput, require_choice
 from markovgames.model.labels import label_text
+from markovgames.model.words import counted
 from markovgames.report.plots.axes import (
     MOST_ROWS,
     PLAIN,
@@ -24,7 +25,6 @@ from markovgames.report.plots.axes import (
     set_title,
     short,
 )
-from markovgames.report.words import counted
 
 if TYPE_CHECKING:
     from markovgames.learning.run import Run

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from markovgames.errors import InvalidInput
 from markovgames.model.runs import run_of
+from markovgames.model.summary import largest
 from markovgames.report.plots.axes import (
     MOST_COLOURS,
     add_legend,
@@ -18,7 +19,6 @@ from markovgames.report.plots.axes import (
     short_player,
     spread,
 )
-from markovgames.report.summaries import largest
 
 if TYPE_CHECKING:
     from markovgames.equilibria import LogitPath

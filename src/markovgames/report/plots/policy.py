@@ -11,10 +11,10 @@ from matplotlib.ticker import MaxNLocator
 from scipy import sparse
 
 from markovgames.model.labels import label_text
+from markovgames.model.policy.play import joint_names, likeliest
 from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import ranges, starts_of
 from markovgames.model.spaces import Spaces
-from markovgames.report.play import joint_names, likeliest
 from markovgames.report.plots.axes import (
     GREY,
     MOST_COLOURS,
@@ -33,7 +33,7 @@ from markovgames.report.plots.axes import (
     short_player,
     spread,
 )
-from markovgames.report.plots.subjects import check_states, policy_of, step_of
+from markovgames.report.subjects import check_states, policy_of, step_of
 
 _MOST_STEPS = 120
 _MOST_STATE_STEPS = 5_000_000

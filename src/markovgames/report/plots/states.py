@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from markovgames.certificate.certificate import CONCEPTS
+from markovgames.certificate.certificate import CONCEPTS, Certificate
 from markovgames.model.game import Game
+from markovgames.model.summary import largest
 from markovgames.report.plots.axes import (
     GREY,
     MOST_ROWS,
@@ -23,11 +24,7 @@ from markovgames.report.plots.axes import (
     short,
     short_player,
 )
-from markovgames.report.plots.subjects import check_states
-from markovgames.report.summaries import largest, visit_shares
-from markovgames.report.verdicts import certificate_of
-from markovgames.report.words import without_rounding
-from markovgames.solvers.solution import Solution
+from markovgames.report.subjects import certificate_of, check_states, visit_shares
 
 _MARKERS = "osD^vP"
 _BINS = 40
@@ -36,9 +33,9 @@ _MOST_LINEAR = 200
 
 def plot_values(result: Any, *, states: Iterable[int] | None = None, ax: Axes | None = None) -> Axes:
     """Each player's value in each state. Past 24 states it is a histogram, unless `states` picks some."""
-    source = result if isinstance(result, Solution) else certificate_of(result)
-    players = np.arange(min(source.game.num_players, len(_MARKERS)))
-    return _plot_table(source.game, source.values, players, states, "Values", "value", ax)
+    certificate = certificate_of(result)
+    players = np.arange(min(certificate.game.num_players, len(_MARKERS)))
+    return _plot_table(certificate, certificate.values, players, states, "Values", "value", ax)
 
 
 def plot_gaps(result: Any, *, states: Iterable[int] | None = None, ax: Axes | None = None) -> Axes:
@@ -46,18 +43,19 @@ def plot_gaps(result: Any, *, states: Iterable[int] | None = None, ax: Axes | No
     certificate = certificate_of(result)
     game, title = certificate.game, f"{CONCEPTS[certificate.concept]} gaps ({certificate.gap_kind})"
     players = np.sort(largest(certificate.gaps.max(axis=0), len(_MARKERS)))
-    ax = _plot_table(game, certificate.gaps, players, states, title, "gain from the best deviation", ax)
+    ax = _plot_table(certificate, certificate.gaps, players, states, title, "gain from the best deviation", ax)
     if states is None and game.num_states > _MOST_LINEAR:  # the few states that stand out matter most
         ax.set(yscale="log", ylim=(0.6, 1.5 * game.num_states))
     ax.axvline(0, color=GREY, linewidth=1, zorder=1)
     # Gaps far below eps are noise, which a tight axis would blow up into a pattern.
-    if abs(certificate.gaps).max() <= (eps := (game.objective.default_eps * certificate.unit).max()):
+    if (abs(certificate.gaps) <= certificate.tolerances).all():
+        eps = certificate.tolerances.max()
         ax.set_xlim(-1.05 * eps, 1.05 * eps)
     return ax
 
 
 def _plot_table(
-    game: Game,
+    certificate: Certificate,
     table: np.ndarray,
     players: np.ndarray,
     states: Iterable[int] | None,
@@ -65,7 +63,7 @@ def _plot_table(
     quantity: str,
     ax: Axes | None,
 ) -> Axes:
-    table, palette = without_rounding(game, table)[:, players], colours(len(players))
+    game, table, palette = certificate.game, certificate.without_rounding(table)[:, players], colours(len(players))
     remarks = [f"{len(players)} of {game.num_players:,} players"] if len(players) < game.num_players else []
     if states is None and game.num_states > MOST_ROWS:
         ax = axes_or_new(ax)

@@ -1,15 +1,19 @@
 """Labels, numbers and tables as plain text."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from rich.cells import cell_len, set_cell_size
 
-from markovgames.model.game import Game
+from markovgames.model.escapes import printable
 from markovgames.model.labels import label_text
 from markovgames.model.policy.policy import HasSpaces, spaces_of
 from markovgames.model.spaces import Spaces
-from markovgames.report.escapes import printable
+
+if TYPE_CHECKING:
+    from markovgames.model.game import Game
 
 MOST_LISTED = 6
 MOST_PLAYERS = 8
@@ -35,6 +39,8 @@ def listed(texts: Sequence[str], total: int) -> list[str]:
 
 
 def columns(rows: Sequence[Sequence[str]]) -> str:
+    from rich.cells import cell_len, set_cell_size
+
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows)
 
@@ -55,6 +61,18 @@ def game_line(game: Game) -> str:
     return f"{size_line(game.spaces)}, discount {discount}, {horizon}"
 
 
-def without_rounding(game: Game, numbers: np.ndarray) -> np.ndarray:
-    """Values or gaps (..., players), with 0 for those that are within rounding of it."""
-    return np.where(abs(numbers) <= game.objective.rounding, 0.0, numbers)
+def game_kind(game: Game) -> str:
+    kinds = {
+        "an MDP": game.num_players == 1,
+        "turn-based": game.num_players > 1 and game.spaces.is_turn_based,
+        "simultaneous moves": not game.spaces.is_turn_based,
+        "constant-sum" if game.is_constant_sum else "general-sum": game.num_players > 1,
+        "time-varying": game.is_time_varying,
+        "play can end": game.can_terminate,
+        "estimated from samples": game.estimated,
+    }
+    return ", ".join(kind for kind, holds in kinds.items() if holds)
+
+
+def span(numbers: np.ndarray) -> str:
+    return f"{numbers.min():g}" + (f" to {numbers.max():g}" if np.ptp(numbers) else "")

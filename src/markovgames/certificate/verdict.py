@@ -2,20 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.certificate.certificate import Certificate
+from markovgames.certificate.departure import Departure, find_departure
+from markovgames.certificate.deviation import Deviation
 from markovgames.errors import InvalidInput
+from markovgames.model.policy.play import strategy
+from markovgames.model.spaces import Spaces
 from markovgames.model.validation import as_numbers
-from markovgames.report.departures import Departure, find_departure
-from markovgames.report.play import deviating_play, strategy
-from markovgames.report.words import counted, name, player_name
-from markovgames.solvers.solution import Solution
-
-if TYPE_CHECKING:
-    from markovgames.learning.run import Run
+from markovgames.model.words import MOST_LISTED, counted, listed, name, player_name
 
 _SHORT_NAMES = {"cce": "a CCE", "ce": "a CE", "nash": "a Nash equilibrium"}
 _LONG_NAMES = {"cce": "a coarse correlated equilibrium", "ce": "a correlated equilibrium", "nash": "a Nash equilibrium"}
@@ -23,26 +21,36 @@ _LONG_NAMES = {"cce": "a coarse correlated equilibrium", "ce": "a correlated equ
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verdict:
-    """A certificate held against `eps`. `str` gives it in plain words."""
+    """A certificate held against its tolerances. `str` gives it in plain words."""
 
     certificate: Certificate
-    eps: np.ndarray  # (players,)
+    tolerances: np.ndarray  # (states, players) the largest gaps that pass
+
+    @cached_property
+    def failing_gaps(self) -> np.ndarray:
+        """(states, players) the gaps that are above their tolerance, and 0 for the rest."""
+        return np.where(self.certificate.gaps > self.tolerances, self.certificate.gaps, 0)
 
     @cached_property
     def holds(self) -> bool:
-        """Whether no player gains more than its eps, from any state."""
-        return bool((self.certificate.gaps <= self.eps).all())
+        """Whether no player gains more than its tolerance, from any state."""
+        return not self.failing_gaps.any()
+
+    @cached_property
+    def start_tolerances(self) -> np.ndarray:
+        """(players,) the largest gaps from the initial distribution that pass."""
+        return self.certificate.game.initial @ self.tolerances
 
     @property
     def holds_from_start(self) -> bool:
-        """Whether no player gains more than its eps from the initial distribution."""
-        return self.holds or bool((self.certificate.player_gaps <= self.eps).all())
+        """Whether no player gains more than its tolerance from the initial distribution."""
+        return self.holds or bool((self.certificate.player_gaps <= self.start_tolerances).all())
 
     @cached_property
     def worst(self) -> tuple[int, int]:
-        """(state, player) with the largest gap, among those above eps if there are any."""
-        gaps = self.certificate.gaps
-        return divmod(int((gaps if self.holds else np.where(gaps > self.eps, gaps, 0)).argmax()), gaps.shape[1])
+        """(state, player) with the largest gap, among those that fail if there are any."""
+        gaps = self.certificate.gaps if self.holds else self.failing_gaps
+        return divmod(int(gaps.argmax()), gaps.shape[1])
 
     @cached_property
     def worst_departure(self) -> Departure | None:
@@ -58,9 +66,8 @@ class Verdict:
         if self.holds_from_start:
             return None
         gains = self.certificate.player_gaps
-        return find_departure(
-            self.certificate, int(np.where(gains > self.eps, gains, 0).argmax()), self.certificate.game.initial
-        )
+        player = int(np.where(gains > self.start_tolerances, gains, 0).argmax())
+        return find_departure(self.certificate, player, self.certificate.game.initial)
 
     @property
     def line(self) -> str:
@@ -68,7 +75,8 @@ class Verdict:
         kind = self._kind(_SHORT_NAMES)
         if self.holds:
             return f"{kind} from every state, to within {self._tolerance}"
-        return f"{f'{kind} from the start only' if self.holds_from_start else f'not {kind}'}: {self._gain}"
+        judgement = f"{kind} from the start only" if self.holds_from_start else f"not {kind}"
+        return f"{judgement}: {self._gain} (eps is {self.tolerances[self.worst]:.3g} there)"
 
     @property
     def headline(self) -> str:
@@ -89,7 +97,12 @@ class Verdict:
         if self.worst_departure is None:
             told = [f"No player gains more than {self._tolerance} by deviating, from any state."]
         else:
-            told = [f"At worst, {self._gain}, {self._rise}. {self._how(self.worst_departure)}", *self._from_start]
+            limit = f"An equilibrium allows it a gain of eps = {self.tolerances[self.worst]:.3g} there."
+            told = [
+                f"At worst, {self._gain}, {self._rise}. {limit}",
+                self._how(self.worst_departure),
+                *self._from_start,
+            ]
         if certificate.step:
             told.append(f"Play counts from step {certificate.step:,} on.")
         if (steps := certificate.policy.valid_for) is not None and game.horizon is None:
@@ -105,7 +118,7 @@ class Verdict:
 
     @property
     def _tolerance(self) -> str:
-        return f"{self.eps.max():.3g}"
+        return f"{self.tolerances.max():.3g}"
 
     @property
     def _gain(self) -> str:
@@ -135,7 +148,7 @@ class Verdict:
     @property
     def _from_start(self) -> list[str]:
         if (turn := self.start_departure) is None:
-            return [f"From the start, no player gains more than {self._tolerance}."]
+            return [f"From the start, no player gains more than {self.start_tolerances.max():.3g}."]
         game = self.certificate.game
         if turn.player == self.worst[1] and game.initial[self.worst[0]] == 1:
             return []
@@ -150,40 +163,21 @@ class Verdict:
         return f"Verdict({self.line})"
 
 
-def verdict(result: "Solution | Certificate | Run", eps: Any = None) -> Verdict:
-    """Judge a solution or certificate. `eps` is one number or one for each player; by default the solution's."""
-    certificate = certificate_of(result)
-    if eps is None:
-        eps = result.eps if isinstance(result, Solution) else certificate.game.objective.default_eps * certificate.unit
-    given, players = as_numbers(eps, "eps", InvalidInput), certificate.game.num_players
-    if given.shape not in ((), (1,), (players,)) or not (given > 0).all():
+def check_eps(eps: ArrayLike, spaces: Spaces) -> np.ndarray:
+    given, players = as_numbers(eps, "eps", InvalidInput), spaces.num_players
+    if given.shape not in ((), (1,), (players,), (spaces.num_states, players)) or not (given > 0).all():
         raise InvalidInput(f"eps must be one positive number or {players}, one for each player, not {eps!r}")
-    return Verdict(certificate, np.maximum(given, certificate.game.objective.rounding * certificate.unit))
+    return given
 
 
-def uncertified_verdict(run: "Run") -> tuple[str, str]:
-    """A headline and a sentence for a run whose gap is not exact."""
-    if run.gap_kind == "upper bound":
-        return (
-            f"No player gains more than {run.gap:.3g} by deviating from the start.",
-            "This is an upper bound on the gap. The policy depends on the history of play, so it has no exact "
-            "certificate, and the true gap may be much smaller.",
-        )
-    if run.gap_kind == "estimate":
-        low, high = run.gap_interval
-        return (
-            f"The most that a player gains by deviating from the start is about {run.gap:.3g}.",
-            f"This is an estimate from sampled play, between {low:.3g} and {high:.3g} with 95% confidence.",
-        )
-    return "It is not known whether this policy is an equilibrium.", "Its gap was not measured."
-
-
-def certificate_of(result: Any) -> Certificate:
-    """A certificate, or that of a solution or a learner's run."""
-    certificate = getattr(result, "certificate", result)
-    if not isinstance(certificate, Certificate):
-        raise InvalidInput(
-            f"expected a Solution, a Certificate or a run with an exact gap, not {type(result).__name__}; "
-            "markovgames.certify(game, policy) makes a certificate"
-        )
-    return certificate
+def deviating_play(deviation: Deviation, state: int, step: int) -> str | None:
+    """What the deviator does, or None where it plays as the policy does."""
+    policy, player = deviation.followed, deviation.player
+    menu = policy.spaces.menu(state, player)
+    advised = np.flatnonzero(policy.marginal(state, player, step) > 0).tolist()
+    if not deviation.swaps:
+        action = deviation.action(state, step)
+        return None if advised == [action] else name(menu[action])
+    answers = ((told, deviation.action(state, step, told)) for told in advised)
+    swaps = [f"{name(menu[action])} when told {name(menu[told])}" for told, action in answers if action != told]
+    return ", ".join(listed(swaps[:MOST_LISTED], len(swaps))) or None

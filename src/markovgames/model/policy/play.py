@@ -1,12 +1,25 @@
-"""What a policy plays in a state, in words."""
+"""What a policy plays in each state, in words and for JSON."""
+
+from typing import Any
 
 import numpy as np
 
-from markovgames.certificate.deviation import Deviation
+from markovgames.model.labels import label_array, label_text
 from markovgames.model.policy.policy import Policy
-from markovgames.report.words import MOST_LISTED, MOST_PLAYERS, listed, name, player_name
+from markovgames.model.summary import Facts, Summary, left_out, players_note
+from markovgames.model.words import MOST_LISTED, MOST_PLAYERS, listed, name, player_name
 
 _LEAST_SHOWN = 5e-7
+
+
+def play_summary(facts: Facts, policy: Policy, values: np.ndarray, show: int) -> Summary:
+    """`facts` above the (states, players) `values` and the play of the first `show` states."""
+    spaces, play = policy.spaces, "play" if policy.is_stationary else "play at step 0"
+    table = [["state", *(f"value of {name(player)}" for player in spaces.players[:MOST_PLAYERS]), play]]
+    for state, row in enumerate(values[:show, :MOST_PLAYERS]):
+        numbers = (f"{value:.7g}" for value in row)
+        table.append([name(spaces.states[state]), *numbers, "\n".join(play_lines(policy, state))])
+    return Summary(facts + players_note(spaces), [table], left_out(spaces.num_states, show))
 
 
 def play_lines(policy: Policy, state: int, step: int = 0, spec: str = ".6f") -> list[str]:
@@ -44,20 +57,23 @@ def strategy(policy: Policy, state: int, player: int, step: int, spec: str) -> s
     return ", ".join(listed([f"{name(menu[action])} {probabilities[action]:{spec}}" for action in shown], played))
 
 
-def deviating_play(deviation: Deviation, state: int, step: int) -> str | None:
-    """What the deviator does, or None where it plays as the policy does."""
-    policy, player = deviation.followed, deviation.player
-    menu = policy.spaces.menu(state, player)
-    advised = np.flatnonzero(policy.marginal(state, player, step) > 0).tolist()
-    if not deviation.swaps:
-        action = deviation.action(state, step)
-        return None if advised == [action] else name(menu[action])
-    answers = ((told, deviation.action(state, step, told)) for told in advised)
-    swaps = [f"{name(menu[action])} when told {name(menu[told])}" for told, action in answers if action != told]
-    return ", ".join(listed(swaps[:MOST_LISTED], len(swaps))) or None
-
-
 def likeliest(probabilities: np.ndarray, most: int = MOST_LISTED) -> tuple[np.ndarray, int]:
     """The indices to show, in their own order, and how many are played in all."""
     played = np.flatnonzero(probabilities >= min(_LEAST_SHOWN, probabilities.max() / 2))
     return np.sort(played[np.argsort(-probabilities[played], kind="stable")[:most]]), len(played)
+
+
+def first_step(policy: Policy) -> dict[str, list[dict[str, Any]]]:
+    """Each state's joint actions at step 0, with their probabilities."""
+    spaces = policy.spaces
+    starts, joints, probabilities = policy.entries(0)
+    states = np.repeat(np.arange(spaces.num_states), np.diff(starts))
+    actions = spaces.split_joints(states, joints)
+    coded = (spaces.action_labels.coded(states, player, own) for player, own in enumerate(actions.T))
+    columns = [label_array(map(label_text, labels))[codes].tolist() for labels, codes in coded]
+    played = [
+        {"actions": labels, "probability": probability}
+        for probability, *labels in zip(probabilities.tolist(), *columns, strict=True)
+    ]
+    edges = starts.tolist()
+    return {label_text(label): played[edges[state] : edges[state + 1]] for state, label in enumerate(spaces.states)}
