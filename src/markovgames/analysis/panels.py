@@ -11,14 +11,14 @@ from markovgames.certificate.certificate import require_game, require_markov
 from markovgames.errors import InvalidPolicy
 from markovgames.model.game import Game
 from markovgames.model.labels import label_array, label_text
-from markovgames.model.noise import Outcomes
 from markovgames.model.policy.frames import action_columns, label_column
 from markovgames.model.policy.policy import Policy
 from markovgames.model.policy.supports import SupportArrays
 from markovgames.model.runs import frozen, starts_of
+from markovgames.model.sampler import draw_entry
 from markovgames.model.spaces import Spaces
 from markovgames.model.validation import as_whole_number
-from markovgames.runtime.compilation import inlined, int64, kernel
+from markovgames.runtime.compilation import int64, kernel
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.progress import report_progress
 
@@ -123,7 +123,7 @@ def _play_markov(
         steady = step >= policy.num_steps - 1 and not game.is_time_varying
         length = max(1, min(steps - step, 16 + step, _LARGEST_BLOCK // len(states))) if steady else 1
         layer, stored = game.layer(step), min(step, policy.num_steps - 1)
-        table = layer.noise if isinstance(layer.noise, Outcomes) else layer.arrays
+        table = layer.outcomes
         rows, entries, successors = played = np.full((3, len(states), length), -1)
         moves = frozen(table.starts.astype(np.uint32, copy=False)), table.successors.view(np.int32), table.probabilities
         _walk(
@@ -136,23 +136,10 @@ def _play_markov(
             played,
         )
         which, when = taken = np.nonzero(rows >= 0)
-        if isinstance(table, Outcomes):
-            rewards = np.zeros((len(which), game.num_players))
-            rewards[entries[taken] >= 0] = table.rewards[entries[entries >= 0]]
-        else:
-            rewards = layer.rewards[rows[taken]] if layer.noise is None else layer.draw(rows[taken], rng)[0]
+        rewards = layer.draw_rewards(rows[taken], entries[taken], rng)
         yield _Block(episodes[which], step + when, rows[taken], rewards, successors[taken])
         live = successors[:, -1] >= 0
         episodes, states, step = episodes[live], successors[live, -1], step + length
-
-
-@inlined
-def _draw(probabilities: np.ndarray, entry: int, stop: int, uniform: float) -> int:
-    """The entry of a run that `uniform` picks, or `stop` if the run's probabilities fall short of it."""
-    while entry < stop and uniform >= probabilities[entry]:
-        uniform -= probabilities[entry]
-        entry += 1
-    return entry
 
 
 @kernel
@@ -173,9 +160,11 @@ def _walk(
         state = states[episode]
         for time in range(played.shape[2]):
             first, last = play.starts[choices[state]], play.starts[choices[state] + 1] - 1
-            row = row_starts[state] + play.joints[_draw(play.probabilities, first, last, uniforms[episode, time, 0])]
+            row = (
+                row_starts[state] + play.joints[draw_entry(play.probabilities, first, last, uniforms[episode, time, 0])]
+            )
             played[0, episode, time], stop = row, int64(starts[row + 1])
-            entry = _draw(probabilities, int64(starts[row]), stop, uniforms[episode, time, 1])
+            entry = draw_entry(probabilities, int64(starts[row]), stop, uniforms[episode, time, 1])
             if entry == stop:
                 break
             state = successors[entry]

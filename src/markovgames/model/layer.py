@@ -11,7 +11,8 @@ from scipy import sparse
 from markovgames.errors import InvalidGame, TooLarge
 from markovgames.model.copies import Immutable
 from markovgames.model.noise import Bernoulli, Gaussian, Noise, Outcomes
-from markovgames.model.runs import draw_from_runs, frozen, run_of
+from markovgames.model.runs import frozen, run_of
+from markovgames.model.sampler import draw_entries
 from markovgames.model.spaces import MOST_ROWS, Spaces
 from markovgames.model.validation import ROUNDING, SUM_TOLERANCE, Faults, as_numbers
 from markovgames.runtime.memory import require_memory
@@ -48,24 +49,31 @@ class Layer(Immutable):
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.arrays)
 
+    @property
+    def outcomes(self) -> Outcomes | LayerArrays:
+        """What can follow each row, as runs of `successors` and `probabilities`. What a run lacks ends the game."""
+        return self.noise if isinstance(self.noise, Outcomes) else self.arrays
+
     def draw(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Play each of `rows` once: rewards (n, players) and successors (n,), with -1 where the game ends."""
-        noise = self.noise
-        table = noise if isinstance(noise, Outcomes) else self.arrays
-        stops = table.starts[rows + 1]
-        entries = draw_from_runs(table.probabilities, table.starts[rows], stops, rng)
-        listed = entries < stops
-        successors = np.full(len(rows), -1)
-        successors[listed] = table.successors[entries[listed]]
-        rewards = self.rewards[rows]
+        outcomes = self.outcomes
+        stops = outcomes.starts[rows + 1]
+        entries = draw_entries(outcomes.probabilities, outcomes.starts[rows], stops, rng)
+        listed, successors = entries < stops, np.full(len(rows), -1)
+        successors[listed] = outcomes.successors[entries[listed]]
+        return self.draw_rewards(rows, np.where(listed, entries, -1), rng), successors
+
+    def draw_rewards(self, rows: np.ndarray, entries: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """(n, players) for `rows` that led to these entries of `outcomes`, with -1 for an end that is not listed."""
+        noise, rewards = self.noise, self.rewards[rows]
         if isinstance(noise, Outcomes):
             rewards[:] = 0
-            rewards[listed] = noise.rewards[entries[listed]]
+            rewards[entries >= 0] = noise.rewards[entries[entries >= 0]]
         elif isinstance(noise, Bernoulli):
             rewards = np.where(rng.uniform(noise.low, noise.high, rewards.shape) < rewards, noise.high, noise.low)
         elif isinstance(noise, Gaussian):
             rewards = rng.normal(rewards, np.broadcast_to(noise.std, self.rewards.shape)[rows])
-        return rewards, successors
+        return rewards
 
 
 def require_table(rows: float, players: int, entries: float, copies: float = 1) -> None:

@@ -24,18 +24,3 @@ def ranges(firsts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 def frozen(array: np.ndarray) -> np.ndarray:
     array.setflags(False)  # type: ignore[call-arg]  # write=False takes twice as long
     return array
-
-
-def draw_from_runs(
-    probabilities: np.ndarray, firsts: np.ndarray, stops: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """One entry drawn from each run. Where the run's probabilities fall short of 1, the rest draws its stop."""
-    left = rng.random(len(firsts))
-    drawn = firsts.astype(np.int64)
-    searching = np.flatnonzero(drawn < stops)
-    while len(searching):
-        left[searching] -= probabilities[drawn[searching]]
-        searching = searching[left[searching] >= 0]
-        drawn[searching] += 1
-        searching = searching[drawn[searching] < stops[searching]]
-    return drawn

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from markovgames.model.runs import draw_from_runs, starts_of
+from markovgames.model.runs import starts_of
+from markovgames.model.sampler import draw_entries
 from markovgames.model.spaces import Spaces
 from markovgames.model.validation import as_whole_number
 
@@ -71,7 +72,7 @@ class HistoryPolicy:
         actions, pointers, sizes = rng.integers(counts), np.zeros(len(counts), np.int64), counts[known]
         stops = (self.places[visits, None] + sizes.cumsum(axis=1)).ravel()
         firsts = stops - sizes.ravel()
-        actions[known] = (draw_from_runs(self.strategies, firsts, stops - 1, rng) - firsts).reshape(sizes.shape)
+        actions[known] = (draw_entries(self.strategies, firsts, stops - 1, rng) - firsts).reshape(sizes.shape)
         pointers[known] = visits
         return actions, pointers
 

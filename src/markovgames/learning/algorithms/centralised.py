@@ -9,9 +9,9 @@ from markovgames.learning.engine.learner import Learner, as_option
 from markovgames.learning.engine.loop import Cue, Visit, common_draw
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.runs import starts_of
+from markovgames.model.sampler import draw_by_thresholds, thresholds_of
 from markovgames.runtime.compilation import inlined, kernel, uint32, uint64
 from markovgames.runtime.memory import require_memory
-from markovgames.simulation.streams import draw_entry, thresholds_of
 from markovgames.stage.linear import LinearRule, find_pure, new_linear_rule, solve_linear
 from markovgames.stage.matrix_game import (
     Stage,
@@ -39,7 +39,7 @@ def draw_joint(memory: Any, visit: Visit) -> Cue:
     starts = memory.joint.row_starts
     first = visit.step * starts[len(starts) - 1] + starts[uint64(visit.state)]
     stop = first + starts[uint64(visit.state + 1)] - starts[uint64(visit.state)]
-    entry = draw_entry(memory.joint.thresholds, first, stop, common_draw(memory.frame))
+    entry = draw_by_thresholds(memory.joint.thresholds, first, stop, common_draw(memory.frame))
     return entry, entry - first
 
 

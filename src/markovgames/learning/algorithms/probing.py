@@ -39,8 +39,8 @@ from markovgames.learning.engine.records import (
 )
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.policy import Policy
+from markovgames.model.sampler import draw_action
 from markovgames.runtime.compilation import inlined, int64, kernel, uint64
-from markovgames.simulation.streams import draw_action
 
 # Found by search on random and cycling games; docs/learning-methods.md says what each does.
 _BLOCK = 0.1

@@ -37,9 +37,9 @@ from markovgames.learning.engine.records import (
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import starts_of
+from markovgames.model.sampler import draw_action, draw_by_thresholds, thresholds_of
 from markovgames.model.validation import as_whole_number
 from markovgames.runtime.compilation import inlined, int64, kernel, uint64
-from markovgames.simulation.streams import draw_action, draw_entry, thresholds_of
 
 # The entries of `Memory.status`: the stage whose policy is followed; the bandits' step, which is -1 in a test; the
 # episodes played in this phase; and how many each policy of the cover gets.
@@ -85,7 +85,9 @@ def _arrive(memory: Memory, visit: Visit) -> Cue:
         run = memory.runs[uint64(memory.status[_FOLLOWED]), uint64(visit.cell)]
         if run[0] == run[1]:
             return -1, _FOLLOW
-        return memory.places[uint64(draw_entry(memory.thresholds, run[0], run[1], common_draw(memory.frame)))], _FOLLOW
+        return memory.places[
+            uint64(draw_by_thresholds(memory.thresholds, run[0], run[1], common_draw(memory.frame)))
+        ], _FOLLOW
     if memory.covered_by[uint64(visit.cell)] < 0:  # a bandit that is paid Rmax whatever it does stays uniform
         return -1, _FOLLOW
     rounds, task = memory.rounds[uint64(visit.state)], _LEARN

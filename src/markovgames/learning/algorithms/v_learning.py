@@ -21,10 +21,10 @@ from markovgames.learning.engine.loop import (
 )
 from markovgames.learning.engine.records import Ledger, new_ledger, open_entry, uniform_strategies, widest_state
 from markovgames.learning.engine.setting import Setting
+from markovgames.model.sampler import draw_action
 from markovgames.runtime.compilation import inlined, kernel, uint64
 from markovgames.runtime.memory import require_memory
 from markovgames.simulation.history import HistoryPolicy
-from markovgames.simulation.streams import draw_action
 
 
 class Memory(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 from markovgames.errors import InvalidGame
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.game import Game
+from markovgames.model.sampler import draw_by_thresholds
 from markovgames.runtime.compilation import inlined, kernel, uint64
 from markovgames.simulation.callback import (
     RESET,
@@ -20,9 +21,9 @@ from markovgames.simulation.callback import (
     compile_transition,
     new_port,
 )
-from markovgames.simulation.sampler import Table, make_table, no_table, play_row
+from markovgames.simulation.outcomes import Table, make_table, no_table, play_row
 from markovgames.simulation.simulator import CompiledSimulator, Simulator
-from markovgames.simulation.streams import GAME, draw_entry, new_streams, seed_sequence, uniform
+from markovgames.simulation.streams import GAME, new_streams, seed_sequence, uniform
 
 FAULT = -1  # in place of a state; the port shows what went wrong
 
@@ -57,7 +58,7 @@ def _ask_simulator(world: World, step: int) -> int:
 @inlined
 def first_state(world: World) -> int:
     if len(world.initial):
-        return draw_entry(world.initial, 0, len(world.initial), uniform(world.streams, 0))
+        return draw_by_thresholds(world.initial, 0, len(world.initial), uniform(world.streams, 0))
     state = _ask_simulator(world, RESET)
     return state if 0 <= state < world.num_states else FAULT
 

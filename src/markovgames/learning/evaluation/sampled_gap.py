@@ -34,11 +34,12 @@ from markovgames.model.objective import annuity
 from markovgames.model.policy.mixtures import MixtureArrays, Mixtures
 from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import starts_of
+from markovgames.model.sampler import draw_action, draw_by_thresholds, thresholds_of
 from markovgames.model.validation import as_whole_number
 from markovgames.runtime.compilation import inlined, int64, kernel, uint64
 from markovgames.runtime.progress import report_progress
 from markovgames.simulation.simulator import Simulator
-from markovgames.simulation.streams import REFEREE, draw_action, draw_entry, thresholds_of
+from markovgames.simulation.streams import REFEREE
 
 _BATCHES = 8
 _PILOTS = 2  # batches' worth of episodes that find the deviation, in many small rounds
@@ -85,7 +86,7 @@ def _arrive(memory: Memory, visit: Visit) -> Cue:
     """The cue is the place of the component's strategies, and the deviator's option."""
     frame, policy = memory.frame, memory.policy
     stored = uint64(min(visit.cell, len(policy.starts) - 1 - frame.states + visit.state))
-    component = draw_entry(
+    component = draw_by_thresholds(
         memory.thresholds, policy.starts[stored], policy.starts[stored + uint64(1)], common_draw(frame)
     )
     place = policy.offsets[stored] + (component - policy.starts[stored]) * actions_before(frame, visit, frame.seats)

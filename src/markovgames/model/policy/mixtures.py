@@ -8,8 +8,9 @@ import numpy as np
 
 from markovgames.errors import InvalidPolicy
 from markovgames.model.copies import Immutable
-from markovgames.model.policy.supports import SupportArrays, Supports, draw_index, listed_arrays
+from markovgames.model.policy.supports import SupportArrays, Supports, listed_arrays
 from markovgames.model.runs import frozen, ranges, run_of, starts_of
+from markovgames.model.sampler import draw_index
 from markovgames.model.spaces import MOST_ROWS, Spaces
 from markovgames.model.validation import normalise_runs
 from markovgames.runtime.compilation import kernel
@@ -160,8 +161,8 @@ class Mixtures(Immutable):
 
     def sample(self, state: int, rng: np.random.Generator, step: int) -> tuple[int, ...]:
         weights, strategies = self.components(state, step)
-        component = draw_index(weights, rng)
-        return tuple(draw_index(strategy[component], rng) for strategy in strategies)
+        component = draw_index(weights, rng.random())
+        return tuple(draw_index(strategy[component], rng.random()) for strategy in strategies)
 
 
 def describe_cell(spaces: Spaces, cell: int, steps: int) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from markovgames.model.copies import Immutable
 from markovgames.model.runs import frozen, ranges, starts_of
+from markovgames.model.sampler import draw_index
 from markovgames.model.spaces import Spaces
 from markovgames.runtime.compilation import int64, kernel
 
@@ -132,10 +133,5 @@ class Supports(Immutable):
 
     def sample(self, state: int, rng: np.random.Generator, step: int) -> tuple[int, ...]:
         actions, probabilities = self._entries(state, step)
-        entry = draw_index(probabilities, rng)
+        entry = draw_index(probabilities, rng.random())
         return tuple(int(own[entry]) for own in actions)
-
-
-def draw_index(probabilities: np.ndarray, rng: np.random.Generator) -> int:
-    cumulative = probabilities.cumsum()
-    return int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))

@@ -9,10 +9,11 @@ from markovgames.model.game import Game
 from markovgames.model.layer import Layer
 from markovgames.model.noise import Bernoulli, Gaussian, Outcomes
 from markovgames.model.runs import starts_of
+from markovgames.model.sampler import draw_by_thresholds, thresholds_of
 from markovgames.model.validation import ROUNDING
 from markovgames.runtime.compilation import inlined, int64, uint64
 from markovgames.runtime.memory import require_memory
-from markovgames.simulation.streams import draw_entry, thresholds_of, uniform
+from markovgames.simulation.streams import uniform
 
 _BERNOULLI, _GAUSSIAN = 1.0, 2.0
 
@@ -64,7 +65,7 @@ def make_table(game: Game) -> Table:
 
 
 def _list_outcomes(layer: Layer) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    source = layer.noise if isinstance(layer.noise, Outcomes) else layer.arrays
+    source = layer.outcomes
     sizes: np.ndarray = np.diff(source.starts.astype(np.int64))
     rows = np.repeat(np.arange(len(sizes)), sizes)
     missing = 1 - np.bincount(rows, source.probabilities, len(sizes))
@@ -89,7 +90,7 @@ def play_row(table: Table, streams: np.ndarray, step: int, state: int, actions: 
         joint = joint * table.actions[uint64(state), player] + actions[player]
     row = table.row_starts[uint64(state)] + joint
     first, stop = table.starts[layer, uint64(row)], table.starts[layer, uint64(row + 1)]
-    outcome = uint64(draw_entry(table.thresholds, first, stop, uniform(streams, 0)))
+    outcome = uint64(draw_by_thresholds(table.thresholds, first, stop, uniform(streams, 0)))
     line, kind = uint64(table.outcomes[outcome, 1]), table.noise[layer, 0]
     for player in range(len(actions)):
         reward = table.rewards[line, player]
