@@ -34,7 +34,7 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
         package.with_name("__pycache__").touch()
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], os.devnull)
     assert python(USE_A_KERNEL, cwd=tmp_path, env=os.environ | nowhere).stdout == "[2 1 0]\n"
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbk"))
 
 
 def test_kernels_run_when_the_disk_is_too_full_to_cache_them(tmp_path):

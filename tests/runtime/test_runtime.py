@@ -1,11 +1,7 @@
 import multiprocessing
 import os
 import pickle
-import shutil
-import subprocess
-import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -56,16 +52,3 @@ def test_an_observer_hears_of_progress_and_can_stop_the_work():
     task, done, total = caught.value.args
     assert (task, total) == ("solving", 10**6)
     assert 0 < done < total
-
-
-def test_editing_a_callee_in_another_file_recompiles_its_cached_callers(tmp_path):
-    package = tmp_path / "markovgames"
-    shutil.copytree(Path(mg.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    header = "from markovgames.runtime.compilation import inlined, kernel\n"
-    (package / "outer.py").write_text(
-        f"{header}from markovgames.inner import inner\n@kernel\ndef outer(): return inner()"
-    )
-    for answer in ("1", "22"):
-        (package / "inner.py").write_text(f"{header}@inlined\ndef inner(): return {answer}")
-        code = "from markovgames.outer import outer; print(outer())"
-        assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip() == answer

@@ -11,7 +11,7 @@ from markovgames.model.layer import LayerArrays
 from markovgames.model.policy.supports import SupportArrays
 from markovgames.model.spaces import Spaces
 from markovgames.runtime.compilation import inlined, int64, kernel, subroutine, uint32, uint64
-from markovgames.runtime.tickets import Tickets, finish_ticket, prefetch, take_ticket
+from markovgames.runtime.threads import Tickets, finish_ticket, prefetch, take_ticket
 from markovgames.runtime.vectors import dot
 
 

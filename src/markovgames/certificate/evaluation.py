@@ -16,8 +16,7 @@ from markovgames.model.policy.supports import SupportArrays, Supports
 from markovgames.model.runs import frozen, ranges
 from markovgames.model.spaces import Spaces
 from markovgames.runtime.progress import report_progress
-from markovgames.runtime.threads import Sweeper
-from markovgames.runtime.tickets import Tickets
+from markovgames.runtime.threads import Sweeper, Tickets
 
 _OWN_ORDER = frozen(np.empty(0, np.uint32))
 _NO_RESPONSES, _NO_STARTS = np.empty(0, np.int32), frozen(np.empty(0, np.int64))

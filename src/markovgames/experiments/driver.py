@@ -17,7 +17,7 @@ from markovgames.experiments.store import Store
 from markovgames.experiments.trial import Outcome
 from markovgames.model.validation import as_whole_number
 from markovgames.runtime.progress import report_progress
-from markovgames.runtime.threads import count_threads
+from markovgames.runtime.threads import count_threads, usable_cores
 
 _TABLE_SECONDS = 5.0
 _COUNTS = ("policy_steps", "episodes_played", "steps")  # which a failed run's gap would turn into floats
@@ -44,7 +44,7 @@ def sweep(
     """
     if workers is not None and scheduler is not None:
         raise InvalidInput("workers counts local processes, so it cannot go with a scheduler")
-    workers = count_threads(None) if workers is None else as_whole_number(workers, "workers", 1)
+    workers = min(count_threads(None), usable_cores()) if workers is None else as_whole_number(workers, "workers", 1)
     lists = read_grid(grid)
     source = open_source(game, lists)
     check_grid(task, lists, source.keywords)
@@ -96,7 +96,7 @@ def _start(source: Source, task: str, runs: Runs, workers: int, scheduler: Any) 
     if runs and scheduler is not None:
         return run_on_cluster(source, task, runs, scheduler)
     workers = max(1, min(workers, len(runs)))
-    threads = max(1, count_threads(None) // workers)
+    threads = max(1, min(count_threads(None), usable_cores()) // workers)
     return run_here(source, task, runs, threads) if workers == 1 else run_locally(source, task, runs, workers, threads)
 
 

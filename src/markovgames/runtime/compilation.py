@@ -4,20 +4,16 @@
 None of them may allocate, which spares the reference counting of every array argument.
 """
 
-import hashlib
-import re
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from numba.core import event
 
+from markovgames.runtime.kernel_cache import KernelCache
 from markovgames.runtime.progress import report_compilation
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,49 +24,14 @@ int64: Callable[[Any], Any] = np.int64
 uint32: Callable[[Any], Any] = np.uint32
 uint64: Callable[[Any], Any] = np.uint64
 
-_SOURCE_ROOT = Path(__file__).parents[2]
-_OWN_IMPORT = re.compile(rb"^(?:from|import) (markovgames[\w.]*)", re.MULTILINE)
 _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _INTERNAL = {**_COMMON, "no_cpython_wrapper": True}
 
 
-@cache
-def _read_module(module: str) -> tuple[bytes, list[str]]:
-    """The source of a module (of a package: all its modules) and the project's modules that it imports."""
-    path = _SOURCE_ROOT.joinpath(*module.split("."))
-    files = sorted(path.glob("*.py")) if path.is_dir() else [path.with_suffix(".py")]
-    source = b"".join(file.read_bytes() for file in files)
-    return source, [name.decode() for name in _OWN_IMPORT.findall(source)]
-
-
-@cache
-def _fingerprint(module: str) -> str:
-    """A hash of all the source that a module's kernels can reach."""
-    digest = hashlib.sha256()
-    reached = [module]
-    for name in reached:
-        source, imports = _read_module(name)
-        digest.update(source)
-        reached.extend(other for other in dict.fromkeys(imports) if other not in reached)
-    return digest.hexdigest()[:12]
-
-
 def kernel(function: Function) -> Function:
-    # Numba watches only a kernel's own file, and would serve stale code after a callee's file changed.
-    # It names cache files after __qualname__, so the fingerprint there keys the cache on them all.
-    function.__qualname__ += "_" + _fingerprint(function.__module__)
-    try:
-        dispatcher: Any = numba.njit(cache=True, **_COMMON)(function)
-    except RuntimeError:  # no cache folder is writable
-        return numba.njit(**_COMMON)(function)
-    if store := getattr(dispatcher, "_cache", None):
-        save = store.save_overload
-
-        def save_if_there_is_room(*arguments: Any) -> None:
-            with suppress(OSError):
-                save(*arguments)
-
-        store.save_overload = save_if_there_is_room
+    dispatcher: Any = numba.njit(**_COMMON)(function)
+    if not numba.config.DISABLE_JIT:
+        dispatcher._cache = KernelCache(dispatcher)
     return dispatcher
 
 
@@ -92,8 +53,8 @@ def subroutine(function: Function) -> Function:
 
 
 def reduction(function: Function) -> Function:
-    """An inlined loop over finite numbers whose terms may be reordered, so that it vectorises."""
-    return _internal(function, forceinline=True, fastmath={"reassoc", "contract", "nnan", "nsz"})
+    """An inlined loop whose terms may be reordered, so that it vectorises. NaNs and infinities keep their meaning."""
+    return _internal(function, forceinline=True, fastmath={"reassoc", "contract", "nsz"})
 
 
 class _CompilerClock(event.Listener):

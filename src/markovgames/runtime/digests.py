@@ -37,8 +37,8 @@ def digest(thing: object, describe: Describe | None = None) -> str:
 def examine(thing: object, describe: Describe | None = None) -> str | None:
     """The digest of `thing`, or None if it holds what cannot be pickled, such as a lock or an open file.
 
-    `describe` is asked first about each object that is no plain number, text or container. It returns the list of
-    parts that the object counts by, or None to leave it to the rules here.
+    `describe` is asked first about each object but plain numbers, texts, lists, tuples and sets. It returns the list
+    of parts that the object counts by, or None to leave it to the rules here.
     """
     try:
         return _Describer.digest(thing, describe, {})
@@ -61,8 +61,10 @@ class _Describer(pickle.Pickler):
         pickler.dump(thing)
         return hashed.hexdigest()[:32]
 
-    def persistent_id(self, thing: object) -> list[str] | None:
-        """A set's order differs from process to process."""
+    def persistent_id(self, thing: object) -> list[Any] | None:
+        """Sets and dicts never reach `reducer_override`. A set's order differs from process to process."""
+        if type(thing) is dict and self._describe:
+            return self._describe(thing)
         if isinstance(thing, set | frozenset):
             return sorted(self.digest(member, self._describe, dict(self._seen)) for member in thing)
         return None
@@ -118,9 +120,9 @@ def function_parts(function: FunctionType) -> list[Any]:
 def _follow(value: object, attributes: list[str]) -> object:
     """`config.PRIZE` counts by the prize alone. A user's module that is used in any other way counts as a whole."""
     for name in attributes:
-        if not (isinstance(value, ModuleType) and _is_users(value) and name in vars(value)):
+        if not (isinstance(value, ModuleType) and (is_own(value.__name__) or _is_users(value))):
             break
-        value = vars(value)[name]
+        value = getattr(value, name, value)
     return value
 
 
@@ -162,6 +164,11 @@ def _read_code(code: CodeType) -> tuple[str, list[tuple[str, ...]], list[tuple[A
             steps[place], chains, imports = (operation, inner), chains + inner_chains, imports + inner_imports
     signature = code.co_argcount, code.co_kwonlyargcount, code.co_varnames
     return digest([signature, code.co_exceptiontable, steps]), list(dict.fromkeys(chains)), imports
+
+
+def is_own(module: str | None) -> bool:
+    """Whether the module of this name is part of this library."""
+    return str(module).partition(".")[0] == PACKAGE_FOLDER.name
 
 
 def _is_users(module: ModuleType | None) -> bool:

@@ -2,6 +2,10 @@
 
 Kernels release the GIL and run on a pool that lasts for one job. Numba's own `prange` would abort under
 concurrent callers, or hang forked children.
+
+Threads share out several sweeps without returning to Python. A ticket is one piece of one sweep. Whoever is free takes
+the next, and waits only for pieces of the sweep before that another thread is busy with. So a thread that starts late,
+or never, holds nobody up.
 """
 
 import math
@@ -10,15 +14,16 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
+from functools import cached_property
 from numbers import Integral
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numba import config
+from numba import config, types
+from numba.extending import intrinsic
 
 from markovgames.errors import InvalidInput
-from markovgames.runtime.compilation import working_time
-from markovgames.runtime.tickets import Tickets, cancel, new_tickets
+from markovgames.runtime.compilation import inlined, working_time
 
 # Seconds.
 _LONGEST_CALL = 0.2
@@ -27,7 +32,12 @@ _FIRST_CALL = 1e-3
 _WORTH_A_THREAD = 1.5e-4  # of work in one call
 _WORTH_A_SHARE = 4e-6  # of work in one sweep
 _WORTH_A_PIECE = 4e-5
+
 _PIECES_PER_THREAD = 16
+_SPINS_BEFORE_YIELDING = 1000
+_LARGEST_PREFETCH = 1 << 19
+# Places in `Tickets.counters`, a cache line apart.
+_TAKEN, _FINISHED, _CANCELLED, _SINK = 0, 8, 9, 16
 
 _default: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -42,13 +52,85 @@ def default_threads(threads: int) -> Iterator[None]:
         _default.reset(token)
 
 
+def usable_cores() -> int:
+    """The cores that this process may use, under its affinity and its container's quota."""
+    import loky
+
+    return loky.cpu_count()
+
+
 def count_threads(threads: int | None) -> int:
-    """`threads`, checked; by default the cores that this process may use."""
+    """The most threads to use: `threads`, checked. `Sweeper` also keeps to the usable cores."""
     if threads is None and (threads := _default.get()) is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return os.cpu_count() or 1
     if not isinstance(threads, Integral) or threads < 1:
         raise InvalidInput(f"threads must be a whole number of at least 1, not {threads!r}")
     return int(threads)
+
+
+class Tickets(NamedTuple):
+    sweeps: int
+    edges: np.ndarray  # (pieces + 1,) positions in the order of states
+    row_edges: np.ndarray  # (pieces + 1,) how many rows come before each edge
+    counters: np.ndarray
+
+
+def _new_tickets(sweeps: int, edges: np.ndarray, row_edges: np.ndarray) -> Tickets:
+    return Tickets(sweeps, edges, row_edges, np.zeros(_SINK + 1, np.int64))
+
+
+def _cancel(tickets: Tickets) -> None:
+    """Make every thread stop after its present piece."""
+    tickets.counters[_CANCELLED] = 1
+
+
+@intrinsic
+def _atomic_fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        return builder.atomic_rmw("add", builder.gep(data, [arguments[1]]), arguments[2], "acq_rel")
+
+    return types.int64(counters, types.int64, types.int64), generate
+
+
+def _plain_fetch_add(counters: np.ndarray, index: int, amount: int) -> int:
+    """For debuggers, which `Sweeper` gives a single thread."""
+    counters[index] += amount
+    return counters[index] - amount
+
+
+_fetch_add = _plain_fetch_add if config.DISABLE_JIT else _atomic_fetch_add
+_yield_processor = types.ExternalFunction("SwitchToThread" if os.name == "nt" else "sched_yield", types.intc())
+
+
+@inlined
+def take_ticket(tickets: Tickets) -> tuple[int, int]:
+    """The next (sweep, piece), once all earlier sweeps are complete. The sweep is -1 when none is left."""
+    pieces = len(tickets.edges) - 1
+    sweep, piece = divmod(_fetch_add(tickets.counters, _TAKEN, 1), pieces)
+    spins = 0
+    while sweep < tickets.sweeps and _fetch_add(tickets.counters, _CANCELLED, 0) == 0:
+        if _fetch_add(tickets.counters, _FINISHED, 0) >= sweep * pieces:
+            return sweep, piece
+        spins += 1
+        if spins > _SPINS_BEFORE_YIELDING:  # the thread that we wait for may be waiting for this core
+            _yield_processor()
+    return -1, 0
+
+
+@inlined
+def finish_ticket(tickets: Tickets) -> None:
+    _fetch_add(tickets.counters, _FINISHED, 1)
+
+
+@inlined
+def prefetch(tickets: Tickets, values: np.ndarray) -> None:
+    """Read what other threads wrote in order, which is many times faster than missing the cache at random."""
+    if len(tickets.edges) > 2 and values.size <= _LARGEST_PREFETCH:
+        flat, total = values.reshape(-1), 0
+        for line in range(values.size // 8):
+            total += flat[8 * line] > 0
+        tickets.counters[_SINK] = total  # or the compiler would drop the loop
 
 
 class Sweeper:
@@ -72,6 +154,10 @@ class Sweeper:
         if self._pool:
             self._pool.shutdown(wait=False)
 
+    @cached_property
+    def _cores(self) -> int:
+        return usable_cores()
+
     @property
     def sweeps_per_call(self) -> int:
         """The most sweeps to give one `run`, so that progress shows and threads start when they pay."""
@@ -81,8 +167,10 @@ class Sweeper:
         """Call `task(worker, tickets)` on each thread. It must work until `take_ticket` has none left."""
         seconds = self._worst_seconds / 8 if self._seconds is None else self._seconds
         workers = max(1, int(min(self._threads, seconds / _WORTH_A_SHARE, seconds * sweeps / _WORTH_A_THREAD)))
+        if workers > 1:  # a small job is spared counting the cores
+            workers = min(workers, self._cores)
         shares = workers * min(_PIECES_PER_THREAD, math.ceil(seconds / workers / _WORTH_A_PIECE)) if workers > 1 else 1
-        tickets = new_tickets(sweeps, *self._split(max(shares, math.ceil(self._worst_seconds / _LONGEST_PIECE))))
+        tickets = _new_tickets(sweeps, *self._split(max(shares, math.ceil(self._worst_seconds / _LONGEST_PIECE))))
         workers = min(workers, len(tickets.edges) - 1)
 
         def work(worker: int) -> float:
@@ -90,7 +178,7 @@ class Sweeper:
             try:
                 task(worker, tickets)
             except BaseException:
-                cancel(tickets)
+                _cancel(tickets)
                 raise
             return working_time() - started
 
@@ -104,7 +192,7 @@ class Sweeper:
             helpers = [self._pool.submit(copy_context().run, work, worker) for worker in range(own_share, workers)]
             self._seconds = ((work(0) if own_share else 0) + sum(helper.result() for helper in helpers)) / sweeps
         finally:
-            cancel(tickets)
+            _cancel(tickets)
         return tickets
 
     def _split(self, pieces: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,10 @@
-"""Loops over the first `length` entries of vectors, written so that they vectorise."""
+"""Loops over the first `length` entries of vectors, written so that they vectorise. None loses a NaN."""
 
 import numpy as np
 
-from markovgames.runtime.compilation import reduction
+from markovgames.runtime.compilation import inlined, reduction
+
+_LARGEST = np.int64(2**63 - 1)
 
 
 @reduction
@@ -31,29 +33,43 @@ def fill(target: np.ndarray, value: float, length: int) -> None:
         target[index] = value
 
 
+@inlined
+def _flip_if_negative(bits: np.int64) -> np.int64:
+    """Maps a float's bits to an integer of the same order, with NaNs beyond the infinities, and back."""
+    return bits ^ ((bits >> 63) & _LARGEST)
+
+
 @reduction
 def extremes(vector: np.ndarray, length: int) -> tuple[float, float]:
-    low = high = vector[0]
+    """The least and the greatest entry, or two NaNs if there is one. Comparing floats would not vectorise."""
+    least, greatest = _LARGEST, -_LARGEST
     for index in range(length):
-        entry = vector[index]
-        low = entry if entry < low else low
-        high = entry if entry > high else high
-    return low, high
+        rank = _flip_if_negative(np.float64(vector[index]).view(np.int64))
+        least, greatest = min(least, rank), max(greatest, rank)
+    low = np.int64(_flip_if_negative(least)).view(np.float64)
+    high = np.int64(_flip_if_negative(greatest)).view(np.float64)
+    return (low, high) if low <= high else (np.nan, np.nan)
 
 
 @reduction
 def first_largest(vector: np.ndarray, length: int) -> int:
-    best, high = 0, vector[0]
+    """As `np.argmax`: the first NaN wins."""
+    best, high = 0, -np.inf
     for index in range(length):
-        if vector[index] > high:
+        if not vector[index] <= high:
             best, high = index, vector[index]
+            if high != high:
+                break
     return best
 
 
 @reduction
 def first_smallest(vector: np.ndarray, length: int) -> int:
-    best, low = 0, vector[0]
+    """As `np.argmin`: the first NaN wins."""
+    best, low = 0, np.inf
     for index in range(length):
-        if vector[index] < low:
+        if not vector[index] >= low:
             best, low = index, vector[index]
+            if low != low:
+                break
     return best

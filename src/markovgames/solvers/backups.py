@@ -6,7 +6,7 @@ import numpy as np
 
 from markovgames.model.layer import LayerArrays
 from markovgames.runtime.compilation import inlined, int64, kernel, uint32, uint64
-from markovgames.runtime.tickets import Tickets, finish_ticket, prefetch, take_ticket
+from markovgames.runtime.threads import Tickets, finish_ticket, prefetch, take_ticket
 from markovgames.runtime.vectors import dot
 from markovgames.stage.gini import GiniRule, solve_gini
 from markovgames.stage.linear import LinearRule, find_pure, solve_linear

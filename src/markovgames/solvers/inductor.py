@@ -12,8 +12,7 @@ from markovgames.model.objective import TotalReward, annuity
 from markovgames.model.policy.supports import Supports, list_entries, listed_arrays, support_arrays
 from markovgames.model.runs import frozen, starts_of
 from markovgames.runtime.memory import require_memory
-from markovgames.runtime.threads import Sweeper
-from markovgames.runtime.tickets import Tickets
+from markovgames.runtime.threads import Sweeper, Tickets
 from markovgames.solvers.backups import SUPPLIED, Induction, Mixed, collect, sweep, sweep_one_player
 from markovgames.solvers.solution import Request
 from markovgames.stage.gini import GiniRule, new_gini_rule

@@ -10,7 +10,7 @@ import numpy as np
 
 from markovgames.model.layer import LayerArrays
 from markovgames.runtime.compilation import inlined, int64, kernel, uint32, uint64
-from markovgames.runtime.tickets import Tickets, finish_ticket, prefetch, take_ticket
+from markovgames.runtime.threads import Tickets, finish_ticket, prefetch, take_ticket
 from markovgames.solvers.backups import expected_value
 from markovgames.solvers.chain_sweeps import Chain, expected_next
 

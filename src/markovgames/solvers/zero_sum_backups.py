@@ -9,7 +9,7 @@ import numpy as np
 
 from markovgames.model.layer import LayerArrays
 from markovgames.runtime.compilation import inlined, kernel, subroutine, uint32, uint64
-from markovgames.runtime.tickets import Tickets, finish_ticket, prefetch, take_ticket
+from markovgames.runtime.threads import Tickets, finish_ticket, prefetch, take_ticket
 from markovgames.runtime.vectors import add_multiple, first_smallest
 from markovgames.solvers.backups import expected_value
 from markovgames.solvers.chain_sweeps import Chain

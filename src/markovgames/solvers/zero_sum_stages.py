@@ -4,8 +4,7 @@ import numpy as np
 
 from markovgames.model.game import Game
 from markovgames.runtime.deadline import Deadline
-from markovgames.runtime.threads import Sweeper
-from markovgames.runtime.tickets import Tickets
+from markovgames.runtime.threads import Sweeper, Tickets
 from markovgames.solvers.chain_sweeps import least_and_most
 from markovgames.solvers.zero_sum_backups import CONCEDED, SECURED, Duel, back_up
 from markovgames.stage.linear import LinearRule, new_linear_rule
