@@ -1,14 +1,19 @@
 """Checks of the arguments that the analyses share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.errors import InvalidInput, InvalidPolicy
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
 from markovgames.model.validation import as_numbers, as_whole_number, normalise_runs
+
+# An entry for each state or each row, or a function of a state's label and the actions' labels.
+Quantity = ArrayLike | Callable[[Any, tuple[Any, ...]], ArrayLike]
 
 
 def require_uncut(policy: Policy, job: str) -> None:
@@ -34,7 +39,7 @@ def check_steps(game: Game, steps: int | None, valid_for: int | None) -> int:
     return steps
 
 
-def check_start(game: Game, start: Any) -> np.ndarray:
+def check_start(game: Game, start: ArrayLike | None) -> np.ndarray:
     """(states,) from a state's index or a distribution; by default the game's initial distribution."""
     if start is None:
         return game.initial
@@ -49,26 +54,26 @@ def check_start(game: Game, start: Any) -> np.ndarray:
     return normalise_runs(given, np.array([0, len(given)]), lambda _: "start", InvalidInput)
 
 
-def check_quantity(game: Game, quantity: Any, name: str = "the quantity") -> Callable[[np.ndarray], np.ndarray]:
+def check_quantity(game: Game, quantity: Quantity, name: str = "the quantity") -> Callable[[np.ndarray], np.ndarray]:
     """A function from row numbers to the quantity at each."""
     spaces = game.spaces
 
     def states_of(rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(spaces.row_starts, rows, side="right") - 1
 
-    def call(rows: np.ndarray) -> np.ndarray:
+    def call(function: Callable[..., ArrayLike], rows: np.ndarray) -> np.ndarray:
         states = states_of(rows)
         actions = spaces.split_joints(states, rows - spaces.row_starts[states])
         labels = [spaces.action_labels.take(states, player, own) for player, own in enumerate(actions.T)]
         results = [
-            quantity(spaces.states[state], tuple(own)) for state, *own in zip(states.tolist(), *labels, strict=True)
+            function(spaces.states[state], tuple(own)) for state, *own in zip(states.tolist(), *labels, strict=True)
         ]
         if any(result is None for result in results):
             raise InvalidInput(f"{name} returned None for {spaces.describe_row(rows[results.index(None)])}")
         return as_numbers(results, f"the results of {name}", InvalidInput)
 
     if callable(quantity):
-        return call
+        return partial(call, quantity)
     table = as_numbers(quantity, name, InvalidInput, copy=False)
     if table.shape[:1] == (game.num_rows,):
         return lambda rows: table[rows]

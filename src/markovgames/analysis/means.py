@@ -5,25 +5,23 @@ Its entries may themselves be arrays, as with `game.rewards`. `start` is a state
 states, and defaults to the game's initial distribution.
 """
 
-from collections.abc import Callable
-from itertools import islice
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from markovgames.analysis.arguments import check_quantity, check_start, require_uncut
-from markovgames.analysis.flow import moments, spread_over_rows
+from markovgames.analysis.arguments import Quantity, check_quantity, check_start, require_uncut
 from markovgames.analysis.limits import time_shares
 from markovgames.certificate.certificate import require_markov
-from markovgames.certificate.chains import row_weights
-from markovgames.certificate.occupancy import discounted_visits
+from markovgames.certificate.occupancy import Moment, discounted_moments, moment_at, moments
 from markovgames.errors import InvalidInput
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
 from markovgames.model.validation import ROUNDING
 
 
-def long_run_distribution(game: Game, policy: Policy, *, start: Any = None) -> np.ndarray:
+def long_run_distribution(game: Game, policy: Policy, *, start: ArrayLike | None = None) -> np.ndarray:
     """(states,) the long-run share of time in each state. What is missing from 1 is the chance that play ends.
 
     It depends on `start` if play can settle in several places, and averages over a cycle if play goes round.
@@ -34,29 +32,28 @@ def long_run_distribution(game: Game, policy: Policy, *, start: Any = None) -> n
             f"a game with a horizon of {game.horizon:,} has no long run; use expected_path or discounted_mean"
         )
     require_uncut(policy, "the long run")
-    last = policy.num_steps - 1
-    distribution = next(islice(moments(game, policy, check_start(game, start)), last, None)).states
-    if not distribution.any():
-        return distribution
-    weights = row_weights(game.spaces, *policy.entries(last))
+    states, weights, chain = moment_at(game, policy, check_start(game, start), 0, policy.num_steps - 1)
+    if not states.any():
+        return states
     missing = 1 - game.transitions.sum(axis=1)
-    return time_shares(weights @ game.transitions, weights @ np.where(missing > ROUNDING, missing, 0), distribution)
+    return time_shares(chain, weights @ np.where(missing > ROUNDING, missing, 0), states)
 
 
-def long_run_mean(game: Game, policy: Policy, quantity: Any, *, start: Any = None) -> Any:
+def long_run_mean(game: Game, policy: Policy, quantity: Quantity, *, start: ArrayLike | None = None) -> Any:
     """A quantity's long-run average for each step. Once play has ended, it counts as 0."""
     return mean_at_shares(game, policy, quantity, long_run_distribution(game, policy, start=start))
 
 
-def mean_at_shares(game: Game, policy: Policy, quantity: Any, shares: np.ndarray) -> Any:
+def mean_at_shares(game: Game, policy: Policy, quantity: Quantity, shares: np.ndarray) -> Any:
     """`long_run_mean`, for a caller that already has the `long_run_distribution`."""
     if not shares.any():
         raise InvalidInput("play is sure to end, so it has no long-run mean; use discounted_mean or discounted_sum")
-    return _total(check_quantity(game, quantity), _by_row(game, policy, shares))
+    repeated = next(moments(game, policy, shares, policy.num_steps - 1))
+    return _total(check_quantity(game, quantity), _by_row(game, [repeated]))
 
 
 def discounted_sum(
-    game: Game, policy: Policy, quantity: Any, *, discount: float | None = None, start: Any = None
+    game: Game, policy: Policy, quantity: Quantity, *, discount: float | None = None, start: ArrayLike | None = None
 ) -> Any:
     """A quantity's expected discounted sum over all play. `discount` defaults to the one that the players share."""
     visits = _discounted_rows(game, policy, discount, start)
@@ -64,17 +61,19 @@ def discounted_sum(
 
 
 def discounted_mean(
-    game: Game, policy: Policy, quantity: Any, *, discount: float | None = None, start: Any = None
+    game: Game, policy: Policy, quantity: Quantity, *, discount: float | None = None, start: ArrayLike | None = None
 ) -> Any:
     """`discounted_sum` over the discounted number of steps played, which is 1/(1 − discount) if play is endless."""
     visits = _discounted_rows(game, policy, discount, start)
     return _total(check_quantity(game, quantity), visits / visits.sum())
 
 
-def _by_row(game: Game, policy: Policy, by_state: np.ndarray) -> np.ndarray:
-    """(rows,) each state's mass, shared as the policy's last step plays."""
-    weights = row_weights(game.spaces, *policy.entries(policy.num_steps - 1))
-    return np.bincount(weights.indices, spread_over_rows(by_state, weights), game.num_rows)
+def _by_row(game: Game, flow: Iterable[Moment]) -> np.ndarray:
+    """(rows,) the total mass in each."""
+    masses = np.zeros(game.num_rows)
+    for moment in flow:
+        masses[moment.rows] += moment.masses
+    return masses
 
 
 def _total(quantity: Callable[[np.ndarray], np.ndarray], masses: np.ndarray) -> Any:
@@ -84,18 +83,11 @@ def _total(quantity: Callable[[np.ndarray], np.ndarray], masses: np.ndarray) -> 
     return total if total.ndim else float(total)
 
 
-def _discounted_rows(game: Game, policy: Policy, discount: float | None, start: Any) -> np.ndarray:
+def _discounted_rows(game: Game, policy: Policy, discount: float | None, start: ArrayLike | None) -> np.ndarray:
     """(rows,) the expected discounted number of times that each is played."""
     require_markov(game, policy)
     discount = _check_discount(game, policy, discount)
-    visits, flow = np.zeros(game.num_rows), moments(game, policy, check_start(game, start))
-    steps = game.horizon or policy.num_steps - 1
-    for step, moment in enumerate(islice(flow, steps)):
-        visits[moment.rows] += discount**step * moment.masses
-    if game.horizon is None and (playing := (distribution := next(flow).states).sum()) > 0:
-        rest = discounted_visits(game.replace(initial=distribution / playing), policy, steps, discount)
-        visits += _by_row(game, policy, discount**steps * playing * rest)
-    return visits
+    return _by_row(game, discounted_moments(game, policy, check_start(game, start), 0, discount))
 
 
 def _check_discount(game: Game, policy: Policy, discount: float | None) -> float:

@@ -1,10 +1,11 @@
 """`simulate`: episodes of play as a table."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from markovgames.analysis.arguments import check_start, check_steps
 from markovgames.certificate.certificate import require_game, require_markov
@@ -58,7 +59,7 @@ def simulate(
     steps: int | None = None,
     *,
     episodes: int = 1,
-    start: Any = None,
+    start: ArrayLike | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Play `episodes` independent episodes of up to `steps` steps, by default the horizon.

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from markovgames.analysis.arguments import check_quantity, check_start, check_steps
-from markovgames.analysis.flow import moments
+from markovgames.analysis.arguments import Quantity, check_quantity, check_start, check_steps
 from markovgames.certificate.certificate import require_markov
 from markovgames.certificate.evaluation import Entries, deviate
+from markovgames.certificate.occupancy import moments
 from markovgames.errors import InvalidInput
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
@@ -25,8 +26,8 @@ def expected_path(
     policy: Policy,
     steps: int | None = None,
     *,
-    start: Any = None,
-    quantities: Mapping[str, Any] | None = None,
+    start: ArrayLike | None = None,
+    quantities: Mapping[str, Quantity] | None = None,
 ) -> pd.DataFrame:
     """Exact expectations at each step, as a table.
 
@@ -42,11 +43,11 @@ def deviation_path(
     game: Game,
     policy: Policy,
     player: int,
-    action: Any,
+    action: ArrayLike,
     steps: int | None = None,
     *,
-    start: Any = None,
-    quantities: Mapping[str, Any] | None = None,
+    start: ArrayLike | None = None,
+    quantities: Mapping[str, Quantity] | None = None,
 ) -> pd.DataFrame:
     """`expected_path` when `player` plays `action` at step 0, unforeseen by the others, and then follows the policy.
 
@@ -79,7 +80,7 @@ def _path(
     policy: Policy,
     steps: int | None,
     start: np.ndarray,
-    quantities: Mapping[str, Any] | None,
+    quantities: Mapping[str, Quantity] | None,
     opening: Entries | None,
 ) -> pd.DataFrame:
     steps = check_steps(game, steps, policy.valid_for)
@@ -92,8 +93,9 @@ def _path(
     require_memory(8 * (steps * len(columns) + game.num_rows * len(named)), f"a path of {steps:,} steps", "shorten it")
     path = np.empty((steps, len(columns)))
     table, known = np.zeros((game.num_rows, len(named))), np.zeros(game.num_rows, bool)
-    for step, moment in enumerate(islice(moments(game, policy, start, opening), steps)):
-        rows, masses = moment.rows[moment.masses > 0], moment.masses[moment.masses > 0]
+    for step, moment in enumerate(islice(moments(game, policy, start, 0, opening), steps)):
+        masses = moment.masses
+        rows, masses = moment.rows[masses > 0], masses[masses > 0]
         if len(fresh := rows[~known[rows]]):  # a function is called once for each row played, and for no other
             for column, (name, measure) in enumerate(zip(named, measures, strict=True)):
                 if (found := measure(fresh)).ndim != 1:

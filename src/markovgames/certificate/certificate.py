@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -104,17 +103,18 @@ class Certificate(Summarized):
 
     def occupancy(self, player: int = 0) -> np.ndarray:
         """(states,) expected visits from the initial distribution, discounted as `player` does."""
-        from markovgames.certificate.occupancy import discounted_visits
+        from markovgames.certificate.occupancy import discounted_moments
 
         discount = self.game.discount[self.game.spaces.check_player(player)]
-        return self.unit[player] * discounted_visits(self.game, self.policy, self.step, discount)
+        flow = discounted_moments(self.game, self.policy, self.game.initial, self.step, discount)
+        return self.unit[player] * sum(moment.states for moment in flow)
 
     def state_distribution(self, step: int) -> np.ndarray:
         """(states,) the chance of being in each state at `step`. What is missing from 1 has ended."""
-        from markovgames.certificate.occupancy import state_distributions
+        from markovgames.certificate.occupancy import moment_at
 
-        ahead = as_whole_number(self.game.check_step(step), "step", self.step) - self.step
-        return next(islice(state_distributions(self.game, self.policy, self.step), ahead, None))
+        step = as_whole_number(self.game.check_step(step), "step", self.step)
+        return moment_at(self.game, self.policy, self.game.initial, self.step, step).states
 
     def deviation(self, player: int) -> "Deviation":
         """The player's best response."""

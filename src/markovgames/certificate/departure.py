@@ -9,13 +9,12 @@ so the discounted expected gap falls just where departing pays, and bisection fi
 """
 
 from functools import cache
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from markovgames.certificate.certificate import Certificate, certify
-from markovgames.certificate.occupancy import chain_at, state_distributions
+from markovgames.certificate.occupancy import moment_at
 
 # The share of the gain that must have been won by a departure, which passes over ties and rounding.
 _TELLING_SHARE = 1e-3
@@ -43,7 +42,7 @@ def find_departure(certificate: Certificate, player: int, origin: np.ndarray) ->
         return certify(game, policy, certificate.concept, step=step).gaps[:, player]
 
     def chances_at(step: int) -> np.ndarray:
-        return next(islice(state_distributions(game, policy, start), step - start, None))
+        return moment_at(game, policy, game.initial, start, step).states
 
     def is_past(step: int) -> bool:
         if step >= (game.horizon or np.inf):
@@ -57,5 +56,6 @@ def find_departure(certificate: Certificate, player: int, origin: np.ndarray) ->
     while after - before > 1:
         middle = (before + after) // 2
         before, after = (before, middle) if is_past(middle) else (middle, after)
-    immediate = gaps_at(before) - discount * (chain_at(game, policy, before) @ gaps_at(after))
-    return Departure(player, before, int((chances_at(before) * immediate).argmax()))
+    moment = moment_at(game, policy, game.initial, start, before)
+    immediate = gaps_at(before) - discount * (moment.chain @ gaps_at(after))
+    return Departure(player, before, int((moment.states * immediate).argmax()))

@@ -1,44 +1,65 @@
-"""Where play goes under a policy."""
+"""Where play goes under a policy: how probability flows through the game, step by step."""
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from markovgames.certificate.chains import discounted_sums, row_weights
+from markovgames.certificate.evaluation import Entries
 from markovgames.model.game import Game
 from markovgames.model.graph import absorbing_states
 from markovgames.model.policy.policy import Policy
 
 
-def chain_at(game: Game, policy: Policy, step: int) -> sparse.csr_array:
-    """(states, states) the chance of each next state."""
-    return row_weights(game.spaces, *policy.entries(step)) @ game.layer(step).transitions
+class Moment(NamedTuple):
+    """One step of play."""
+
+    states: np.ndarray  # (states,) the mass in each
+    weights: sparse.csr_array  # (states, rows) the chance of playing each row
+    chain: sparse.csr_array  # (states, states) the chance of each next state
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The rows that the policy plays."""
+        return self.weights.indices
+
+    @property
+    def masses(self) -> np.ndarray:
+        """The mass in each of `rows`."""
+        return np.repeat(self.states, np.diff(self.weights.indptr)) * self.weights.data
 
 
-def state_distributions(game: Game, policy: Policy, start: int) -> Iterator[np.ndarray]:
-    """The chance of being in each state at steps `start`, `start` + 1, ..., from the initial distribution."""
-    distribution, chain = game.initial.copy(), None
-    for step in count(start):
-        yield distribution
-        if chain is None or step < policy.num_steps or game.is_time_varying:
-            chain = chain_at(game, policy, step)
+def moments(
+    game: Game, policy: Policy, start: np.ndarray, first_step: int = 0, opening: Entries | None = None
+) -> Iterator[Moment]:
+    """Each step from `first_step`, at which `start` is the distribution and an `opening` replaces the policy's play."""
+    distribution = start.copy()
+    for step in count(first_step):
+        if step <= max(policy.num_steps - 1, first_step + bool(opening)) or game.is_time_varying:
+            weights = row_weights(game.spaces, *(opening if opening and step == first_step else policy.entries(step)))
+            chain = weights @ game.layer(step).transitions
+        yield Moment(distribution, weights, chain)
         distribution = distribution @ chain
 
 
-def discounted_visits(game: Game, policy: Policy, start: int, discount: float) -> np.ndarray:
-    visits, weight = np.zeros(game.num_states), 1.0
-    tail = game.horizon or max(start, policy.num_steps - 1)
-    # Undiscounted, a state that absorbs would be visited without end, so play counts as over on arrival.
+def moment_at(game: Game, policy: Policy, start: np.ndarray, first_step: int, step: int) -> Moment:
+    return next(islice(moments(game, policy, start, first_step), step - first_step, None))
+
+
+def discounted_moments(
+    game: Game, policy: Policy, start: np.ndarray, first_step: int, discount: float
+) -> Iterator[Moment]:
+    """`moments` with discounted masses. Without a horizon, the last sums all steps at which the policy repeats."""
+    # Undiscounted, a state that absorbs would be visited without end, so play counts as over after one visit.
     endless = game.horizon is None and discount * game.layers[0].largest_sum == 1
     moving = ~absorbing_states(game.layers[0]) if endless else np.ones(game.num_states, bool)
-    distributions = state_distributions(game, policy, start)
-    for _ in range(start, tail):
-        visits += weight * next(distributions) * moving
-        weight *= discount
+    flow, steps = moments(game, policy, start, first_step), max(0, (game.horizon or policy.num_steps - 1) - first_step)
+    for elapsed, moment in enumerate(islice(flow, steps)):
+        yield moment._replace(states=discount**elapsed * moment.states * moving)
     if game.horizon is None:
-        chain = sparse.csr_array(chain_at(game, policy, tail).multiply(moving[:, None]).T)
-        source = weight * next(distributions)
-        visits += np.maximum(discounted_sums(chain, discount, source, source), 0)
-    return visits
+        moment = next(flow)
+        source, chain = discount**steps * moment.states, sparse.csr_array(moment.chain.multiply(moving[:, None]).T)
+        yield moment._replace(states=np.maximum(discounted_sums(chain, discount, source, source), 0))

@@ -12,7 +12,7 @@ import numpy as np
 from markovgames.errors import InvalidInput
 from markovgames.model.policy.policy import Policy
 from markovgames.model.spaces import Spaces
-from markovgames.simulation.streams import COMMON, FIRST_PLAYER, seed_sequence
+from markovgames.simulation.play import COMMON, FIRST_PLAYER, seed_sequence
 
 if TYPE_CHECKING:
     from markovgames.simulation.history import HistoryPolicy

@@ -75,10 +75,10 @@ def fingerprint(source: Game | Simulator, setting: Setting, environment: Environ
     """A digest of all that can be seen of the game. A Python simulator's rules cannot."""
     digest = hashlib.sha256(type(source).__qualname__.encode())
     parameters: Any = source.parameters if isinstance(source, CompiledSimulator) else []
-    world = environment.world
+    env = environment.arrays
     for array in (
-        *world.table,
-        world.initial,
+        *env.table,
+        env.initial,
         parameters,
         setting.spaces.actions,
         setting.discount,

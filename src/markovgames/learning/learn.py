@@ -12,7 +12,7 @@ import numpy as np
 from markovgames.errors import InvalidInput
 from markovgames.learning.agent import Agent, Seat
 from markovgames.learning.checkpoint import Checkpoint, Saved, fingerprint
-from markovgames.learning.engine.environment import Environment, table_of
+from markovgames.learning.engine.environment import Environment, known_game
 from markovgames.learning.engine.learner import as_option
 from markovgames.learning.engine.setting import Setting
 from markovgames.learning.engine.teams import AgentTeam, CompiledTeam, within
@@ -85,18 +85,18 @@ def learn(
 
     for budget in budgets[len(training.points) :]:
         training.play_until(budget, budgets)
-        policy, world = training.team.policy(training.done), training.environment.world
-        verdict, table = judge(source, setting, policy, gap_episodes), table_of(source)
-        whole_episodes = len(world.visits) and not training.team.cuts_episodes
+        policy, env = training.team.policy(training.done), training.environment.arrays
+        verdict, table = judge(source, setting, policy, gap_episodes), known_game(source)
+        whole_episodes = len(env.visits) and not training.team.cuts_episodes
         point = {
             "budget": budget,
             "episodes": training.done,
-            "steps": int(world.steps[0]),
+            "steps": int(env.steps[0]),
             "gap": verdict.gap,
             "gap_kind": verdict.kind,
             "gap_low": verdict.interval[0],
             "gap_high": verdict.interval[1],
-            "regret": regret_of(table, world.visits) if table and whole_episodes else None,
+            "regret": regret_of(table, env.visits) if table and whole_episodes else None,
             "value": verdict.value.tolist(),
         }
         training.points.append(point)

@@ -44,6 +44,6 @@ def learner_class(method: str, options: Mapping[str, Any], players: int) -> type
 def make_agent(seat: Seat, method: str = "probing", **options: Any) -> Agent:
     """A built-in decentralised learner in one seat, to run step by step."""
     kind = learner_class(method, options, seat.num_players)
-    if kind.turn is None:
+    if kind.is_centralised:
         raise InvalidInput(f"{method} is centralised: it sees all players' actions and rewards, so it has no agents")
     return SoloAgent(seat, kind, **options)

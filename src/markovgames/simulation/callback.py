@@ -1,7 +1,7 @@
 """Calling a simulator from a kernel.
 
 A kernel that took the simulator as an argument would compile again in every process. So it takes the address of a C
-function instead, and the two exchange everything through one buffer, the port.
+function instead, and the two exchange everything through one buffer.
 """
 
 import ctypes
@@ -19,48 +19,48 @@ from numba.extending import intrinsic
 from markovgames.errors import InvalidGame
 from markovgames.simulation.simulator import Simulator
 
-# The port's integers. After them come the actions, and then as floats the rewards, draws and parameters.
+# The buffer's integers. After them come the actions, and then as floats the rewards, draws and parameters.
 STEP, STATE, SUCCESSOR, _PLAYERS, _DRAWS, _SIZE, _HEADER = range(7)
 RESET = -1  # the step that asks for a first state
 UNANSWERED = -(2**62)  # the successor until the simulator has written one
 
 
-def new_port(players: int, num_draws: int, parameters: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The port, and views of its actions, rewards and draws."""
-    port = np.zeros(_HEADER + 2 * players + num_draws + len(parameters), np.int64)
-    port[[_PLAYERS, _DRAWS, _SIZE]] = players, num_draws, len(port)
-    rewards, draws, tail = np.split(port[_HEADER + players :].view(np.float64), [players, players + num_draws])
+def new_buffer(players: int, num_draws: int, parameters: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The buffer, and views of its actions, rewards and draws."""
+    buffer = np.zeros(_HEADER + 2 * players + num_draws + len(parameters), np.int64)
+    buffer[[_PLAYERS, _DRAWS, _SIZE]] = players, num_draws, len(buffer)
+    rewards, draws, tail = np.split(buffer[_HEADER + players :].view(np.float64), [players, players + num_draws])
     tail[:] = parameters
-    return port, port[_HEADER : _HEADER + players], rewards, draws
+    return buffer, buffer[_HEADER : _HEADER + players], rewards, draws
 
 
 @intrinsic
-def call_simulator(_: Any, address: Any, port: Any) -> Any:
+def call_simulator(_: Any, address: Any, buffer: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(signature.args[1])(context, builder, arguments[1]).data
         function = builder.inttoptr(arguments[0], ir.FunctionType(ir.VoidType(), [data.type]).as_pointer())
         builder.call(function, [data])
         return context.get_dummy_value()
 
-    return types.void(address, port), generate
+    return types.void(address, buffer), generate
 
 
 @lru_cache(maxsize=16)
 def compile_transition(transition: Callable[..., int]) -> Any:
-    """A C function that answers the port, with an `address`."""
+    """A C function that plays the step described in the buffer, with an `address`."""
     compiled = transition if numba.extending.is_jitted(transition) else numba.njit(boundscheck=True)(transition)
 
     def answer(pointer: Any) -> None:
         size = numba.carray(pointer, _HEADER, np.int64)[_SIZE]
-        port, numbers = numba.carray(pointer, size, np.int64), numba.carray(pointer, size, np.float64)
-        rewards = _HEADER + port[_PLAYERS]
-        draws = rewards + port[_PLAYERS]
-        parameters = draws + port[_DRAWS]
-        port[SUCCESSOR] = compiled(
+        buffer, numbers = numba.carray(pointer, size, np.int64), numba.carray(pointer, size, np.float64)
+        rewards = _HEADER + buffer[_PLAYERS]
+        draws = rewards + buffer[_PLAYERS]
+        parameters = draws + buffer[_DRAWS]
+        buffer[SUCCESSOR] = compiled(
             numbers[parameters:],
-            port[STEP],
-            port[STATE],
-            port[_HEADER:rewards],
+            buffer[STEP],
+            buffer[STATE],
+            buffer[_HEADER:rewards],
             numbers[draws:parameters],
             numbers[rewards:draws],
         )
@@ -72,28 +72,38 @@ def compile_transition(transition: Callable[..., int]) -> Any:
 
 
 class PythonCallback:
-    """A C function that answers the port from a Python simulator, and keeps what that raises as `failure`."""
+    """A C function that asks a Python simulator for each step, and keeps what that raises as `failure`."""
 
     def __init__(
-        self, simulator: Simulator, rng: np.random.Generator, port: np.ndarray, actions: np.ndarray, rewards: np.ndarray
+        self,
+        simulator: Simulator,
+        rng: np.random.Generator,
+        buffer: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
     ) -> None:
         self.failure: BaseException | None = None
         # Ctrl-C can strike a function before its `try`, where ctypes would swallow it. A generator resumes inside.
-        server = self._serve(simulator, rng, port, actions, rewards)
+        server = self._serve(simulator, rng, buffer, actions, rewards)
         next(server)
         self._function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(server.send)
         self.address = ctypes.cast(self._function, ctypes.c_void_p).value
 
     def _serve(
-        self, simulator: Simulator, rng: np.random.Generator, port: np.ndarray, actions: np.ndarray, rewards: np.ndarray
+        self,
+        simulator: Simulator,
+        rng: np.random.Generator,
+        buffer: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
     ) -> Generator[None, Any, None]:
         try:
             while True:
                 yield
-                if (step := port.item(STEP)) == RESET:
-                    port[SUCCESSOR] = _state_index(simulator.reset(rng), "reset")
+                if (step := buffer.item(STEP)) == RESET:
+                    buffer[SUCCESSOR] = _state_index(simulator.reset(rng), "reset")
                     continue
-                answer = simulator.step(step, port.item(STATE), tuple(actions.tolist()), rng)
+                answer = simulator.step(step, buffer.item(STATE), tuple(actions.tolist()), rng)
                 try:
                     paid, successor = answer
                     if np.size(paid) != len(rewards):
@@ -103,7 +113,7 @@ class PythonCallback:
                     raise InvalidGame(
                         f"the simulator's step must return ({len(rewards)} rewards, next state), not {answer!r}"
                     ) from None
-                port[SUCCESSOR] = -1 if successor is None else _state_index(successor, "step")
+                buffer[SUCCESSOR] = -1 if successor is None else _state_index(successor, "step")
         except GeneratorExit:
             raise
         except BaseException as failure:

@@ -96,6 +96,8 @@ def _solve_states(
 class Centralised(Learner):
     """Plans again once the episodes have grown by the share `replan`; 0 plans before every episode."""
 
+    is_centralised = True
+
     def __init__(self, setting: Setting, swaps: bool, replan: float) -> None:
         spaces, players = setting.spaces, setting.num_players
         super().__init__(setting, 16 * players, 0)

@@ -9,12 +9,11 @@ import numpy as np
 
 from markovgames.learning.algorithms.centralised import Centralised, JointPlay, draw_joint, own_part
 from markovgames.learning.algorithms.independent_q import step_size
-from markovgames.learning.engine.environment import World
 from markovgames.learning.engine.learner import as_option
-from markovgames.learning.engine.loop import Cue, Frame, Move, Visit, new_frame, play_episodes
+from markovgames.learning.engine.loop import Cue, Frame, Move, Visit, compile_loop, new_frame
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.policy import Policy
-from markovgames.runtime.compilation import inlined, kernel, uint64
+from markovgames.runtime.compilation import inlined, uint64
 
 
 class Memory(NamedTuple):
@@ -39,13 +38,8 @@ def _record(memory: Memory, visit: Visit, note: tuple[int, float], move: Move) -
     memory.q_values[entry, seat] += note[1] * error
 
 
-@kernel
-def _play(memory: Memory, world: World, episodes: int, steps: int) -> bool:
-    return play_episodes(draw_joint, own_part, _depart, _record, memory, world, episodes, steps)
-
-
 class CorrelatedQ(Centralised):
-    play = staticmethod(_play)
+    loop = compile_loop(draw_joint, own_part, _depart, _record)
 
     def __init__(self, setting: Setting, *, epsilon: float = 0.5, replan: float = 0.01) -> None:
         super().__init__(setting, True, replan)

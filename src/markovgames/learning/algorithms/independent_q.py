@@ -4,22 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.learning.engine.environment import World
 from markovgames.learning.engine.learner import Learner, as_option
-from markovgames.learning.engine.loop import (
-    Cue,
-    Frame,
-    Move,
-    Visit,
-    new_frame,
-    own_draw,
-    own_slots,
-    play_episodes,
-    take_turn,
-)
+from markovgames.learning.engine.loop import Cue, Frame, Move, Visit, compile_loop, new_frame, own_draw, own_slots
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.policy import Policy
-from markovgames.runtime.compilation import inlined, int64, kernel, uint64
+from markovgames.runtime.compilation import inlined, int64, uint64
 
 
 class Memory(NamedTuple):
@@ -74,18 +63,8 @@ def _record(memory: Memory, visit: Visit, note: int, move: Move) -> None:
     memory.values[uint64(visit.step), uint64(visit.state), seat] = best
 
 
-@kernel
-def _play(memory: Memory, world: World, episodes: int, steps: int) -> bool:
-    return play_episodes(_arrive, _choose, _depart, _record, memory, world, episodes, steps)
-
-
-@kernel
-def _turn(memory: Memory, turn: np.ndarray, reward: float) -> None:
-    take_turn(_arrive, _choose, _depart, _record, memory, turn, reward)
-
-
 class IndependentQ(Learner):
-    play, turn = staticmethod(_play), staticmethod(_turn)
+    loop = compile_loop(_arrive, _choose, _depart, _record)
 
     def __init__(self, setting: Setting, *, epsilon: float = 0.1) -> None:
         super().__init__(setting, 8 * setting.spaces.num_players, 16)

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.learning.algorithms.centralised import Centralised, JointPlay, draw_joint, own_part
-from markovgames.learning.engine.environment import World
 from markovgames.learning.engine.learner import as_option
-from markovgames.learning.engine.loop import Cue, Frame, Move, Visit, new_frame, play_episodes
+from markovgames.learning.engine.loop import Cue, Frame, Move, Visit, compile_loop, new_frame
 from markovgames.learning.engine.records import PLACE, SIBLING, SUCCESSOR, Edges, find_edge, new_edges
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.policy import Policy
@@ -37,11 +36,6 @@ def _depart(memory: Memory, visit: Visit, cue: Cue, successor: int) -> int:
 def _record(memory: Memory, visit: Visit, entry: int, move: Move) -> None:
     memory.rewards[uint64(entry), move.seat, 0] += move.reward
     memory.rewards[uint64(entry), move.seat, 1] += move.reward * move.reward
-
-
-@kernel
-def _play(memory: Memory, world: World, episodes: int, steps: int) -> bool:
-    return play_episodes(draw_joint, own_part, _depart, _record, memory, world, episodes, steps)
 
 
 @kernel
@@ -80,7 +74,7 @@ def _bound_rows(
 class NashVI(Centralised):
     """Plays a CCE of the upper Q, with Bernstein bonuses, and outputs the plan whose interval was narrowest."""
 
-    play = staticmethod(_play)
+    loop = compile_loop(draw_joint, own_part, _depart, _record)
     _known = 1
 
     def __init__(self, setting: Setting, *, bonus: float = 0.05, replan: float = 0.01) -> None:

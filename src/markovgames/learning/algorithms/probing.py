@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.learning.engine.environment import World
 from markovgames.learning.engine.learner import Learner, as_option
 from markovgames.learning.engine.loop import (
     Cue,
@@ -17,11 +16,10 @@ from markovgames.learning.engine.loop import (
     Visit,
     actions_before,
     common_draw,
+    compile_loop,
     new_frame,
     own_draw,
     own_slots,
-    play_episodes,
-    take_turn,
 )
 from markovgames.learning.engine.records import (
     ORIGIN,
@@ -40,7 +38,7 @@ from markovgames.learning.engine.records import (
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.policy import Policy
 from markovgames.model.sampler import draw_action
-from markovgames.runtime.compilation import inlined, int64, kernel, uint64
+from markovgames.runtime.compilation import inlined, int64, uint64
 
 # Found by search on random and cycling games; docs/learning-methods.md says what each does.
 _BLOCK = 0.1
@@ -189,21 +187,11 @@ def _respond(memory: Memory, visit: Visit, seat: int, first: int, count: int, va
         slots[_PROBE, slot] = (1 - _AIM * slots[_PLAY, slot]) / (count - _AIM)
 
 
-@kernel
-def _play(memory: Memory, world: World, episodes: int, steps: int) -> bool:
-    return play_episodes(_arrive, _choose, _depart, _record, memory, world, episodes, steps)
-
-
-@kernel
-def _turn(memory: Memory, turn: np.ndarray, reward: float) -> None:
-    take_turn(_arrive, _choose, _depart, _record, memory, turn, reward)
-
-
 class Probing(Learner):
     """`rate` sharpens responses, and `probe_rate` is the chance of a probe at the step about to be frozen."""
 
     plans_by_budget = cuts_episodes = learns_mixtures = True
-    play, turn = staticmethod(_play), staticmethod(_turn)
+    loop = compile_loop(_arrive, _choose, _depart, _record)
 
     def __init__(self, setting: Setting, *, rate: float = 1.1, probe_rate: float = 0.65) -> None:
         spaces, horizon = setting.spaces, setting.horizon

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovgames.errors import require_choice
-from markovgames.learning.engine.environment import World
 from markovgames.learning.engine.learner import Learner, as_option
 from markovgames.learning.engine.loop import (
     Cue,
@@ -20,11 +19,10 @@ from markovgames.learning.engine.loop import (
     Visit,
     actions_before,
     common_draw,
+    compile_loop,
     new_frame,
     own_draw,
     own_slots,
-    play_episodes,
-    take_turn,
 )
 from markovgames.learning.engine.records import (
     Ledger,
@@ -39,7 +37,7 @@ from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import starts_of
 from markovgames.model.sampler import draw_action, draw_by_thresholds, thresholds_of
 from markovgames.model.validation import as_whole_number
-from markovgames.runtime.compilation import inlined, int64, kernel, uint64
+from markovgames.runtime.compilation import inlined, int64, uint64
 
 # The entries of `Memory.status`: the stage whose policy is followed; the bandits' step, which is -1 in a test; the
 # episodes played in this phase; and how many each policy of the cover gets.
@@ -157,21 +155,11 @@ def _record(memory: Memory, visit: Visit, cue: Cue, move: Move) -> None:
     memory.estimates[1, uint64(first + move.action)] += mass * target
 
 
-@kernel
-def _play(memory: Memory, world: World, episodes: int, steps: int) -> bool:
-    return play_episodes(_arrive, _choose, _depart, _record, memory, world, episodes, steps)
-
-
-@kernel
-def _turn(memory: Memory, turn: np.ndarray, reward: float) -> None:
-    take_turn(_arrive, _choose, _depart, _record, memory, turn, reward)
-
-
 class Spocmar(Learner):
     """Options, which are described in docs/learning-methods.md, follow from the budget where they are None."""
 
     plans_by_budget = cuts_episodes = learns_mixtures = True
-    play, turn = staticmethod(_play), staticmethod(_turn)
+    loop = compile_loop(_arrive, _choose, _depart, _record)
 
     def __init__(
         self,

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.learning.engine.environment import World
 from markovgames.learning.engine.learner import Learner, as_option
 from markovgames.learning.engine.loop import (
     Cue,
@@ -13,16 +12,15 @@ from markovgames.learning.engine.loop import (
     Move,
     Visit,
     actions_before,
+    compile_loop,
     new_frame,
     own_draw,
     own_slots,
-    play_episodes,
-    take_turn,
 )
 from markovgames.learning.engine.records import Ledger, new_ledger, open_entry, uniform_strategies, widest_state
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.sampler import draw_action
-from markovgames.runtime.compilation import inlined, kernel, uint64
+from markovgames.runtime.compilation import inlined, uint64
 from markovgames.runtime.memory import require_memory
 from markovgames.simulation.history import HistoryPolicy
 
@@ -86,18 +84,8 @@ def _record(memory: Memory, visit: Visit, visits: int, move: Move) -> None:
         strategies[slot] /= total
 
 
-@kernel
-def _play(memory: Memory, world: World, episodes: int, steps: int) -> bool:
-    return play_episodes(_arrive, _choose, _depart, _record, memory, world, episodes, steps)
-
-
-@kernel
-def _turn(memory: Memory, turn: np.ndarray, reward: float) -> None:
-    take_turn(_arrive, _choose, _depart, _record, memory, turn, reward)
-
-
 class VLearning(Learner):
-    play, turn = staticmethod(_play), staticmethod(_turn)
+    loop = compile_loop(_arrive, _choose, _depart, _record)
 
     def __init__(self, setting: Setting, *, rate: float = 4.0, bonus: float = 0.01) -> None:
         spaces, horizon = setting.spaces, setting.horizon

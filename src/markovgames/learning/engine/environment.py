@@ -19,23 +19,31 @@ from markovgames.simulation.callback import (
     PythonCallback,
     call_simulator,
     compile_transition,
-    new_port,
+    new_buffer,
 )
-from markovgames.simulation.outcomes import Table, make_table, no_table, play_row
+from markovgames.simulation.play import (
+    GAME,
+    OutcomeTable,
+    empty_outcome_table,
+    make_outcome_table,
+    new_streams,
+    play_row,
+    seed_sequence,
+    uniform,
+)
 from markovgames.simulation.simulator import CompiledSimulator, Simulator
-from markovgames.simulation.streams import GAME, new_streams, seed_sequence, uniform
 
-FAULT = -1  # in place of a state; the port shows what went wrong
+FAULT = -1  # in place of a state; the buffer shows what went wrong
 
 
-class World(NamedTuple):
+class EnvironmentArrays(NamedTuple):
     num_states: int  # also stands for the game's end
     address: int  # of the simulator, or 0 to play `table`
-    table: Table
+    table: OutcomeTable
     initial: np.ndarray  # (states,) thresholds; empty if the simulator draws the first state
     allowed: np.ndarray  # (2, players) the range of rewards
-    port: np.ndarray
-    actions: np.ndarray  # these three are views of the port
+    buffer: np.ndarray
+    actions: np.ndarray  # these three are views of the buffer
     rewards: np.ndarray
     draws: np.ndarray
     streams: np.ndarray  # (1,)
@@ -45,78 +53,76 @@ class World(NamedTuple):
 
 
 @inlined
-def _ask_simulator(world: World, step: int) -> int:
-    world.port[STEP], world.port[SUCCESSOR] = step, UNANSWERED
-    for draw in range(len(world.draws)):
-        world.draws[draw] = uniform(world.streams, 0)
-    for player in range(len(world.rewards)):
-        world.rewards[player] = 0.0
-    call_simulator(world.address, world.port)
-    return world.port[SUCCESSOR]
+def _ask_simulator(env: EnvironmentArrays, step: int) -> int:
+    env.buffer[STEP], env.buffer[SUCCESSOR] = step, UNANSWERED
+    for draw in range(len(env.draws)):
+        env.draws[draw] = uniform(env.streams, 0)
+    for player in range(len(env.rewards)):
+        env.rewards[player] = 0.0
+    call_simulator(env.address, env.buffer)
+    return env.buffer[SUCCESSOR]
 
 
 @inlined
-def first_state(world: World) -> int:
-    if len(world.initial):
-        return draw_by_thresholds(world.initial, 0, len(world.initial), uniform(world.streams, 0))
-    state = _ask_simulator(world, RESET)
-    return state if 0 <= state < world.num_states else FAULT
+def first_state(env: EnvironmentArrays) -> int:
+    if len(env.initial):
+        return draw_by_thresholds(env.initial, 0, len(env.initial), uniform(env.streams, 0))
+    state = _ask_simulator(env, RESET)
+    return state if 0 <= state < env.num_states else FAULT
 
 
 @inlined
-def next_state(world: World, step: int, state: int) -> int:
-    """Play `world.actions`, and fill `world.rewards`."""
-    if len(world.visits):
-        world.visits[uint64(step), uint64(world.row_starts[uint64(state)] + world.actions[0])] += 1
-    world.steps[0] += 1
-    world.port[STATE] = state
-    if world.address:
-        successor = _ask_simulator(world, step)
+def next_state(env: EnvironmentArrays, step: int, state: int) -> int:
+    """Play `env.actions`, and fill `env.rewards`."""
+    if len(env.visits):
+        env.visits[uint64(step), uint64(env.row_starts[uint64(state)] + env.actions[0])] += 1
+    env.steps[0] += 1
+    env.buffer[STATE] = state
+    if env.address:
+        successor = _ask_simulator(env, step)
     else:
-        successor = play_row(world.table, world.streams, step, state, world.actions, world.rewards)
-    legal = -1 <= successor < world.num_states
-    for player in range(len(world.rewards)):
-        legal &= (world.allowed[0, player] <= world.rewards[player]) & (
-            world.rewards[player] <= world.allowed[1, player]
-        )
+        successor = play_row(env.table, env.streams, step, state, env.actions, env.rewards)
+    legal = -1 <= successor < env.num_states
+    for player in range(len(env.rewards)):
+        legal &= (env.allowed[0, player] <= env.rewards[player]) & (env.rewards[player] <= env.allowed[1, player])
     if not legal:
-        world.port[STEP], world.port[SUCCESSOR] = step, successor
+        env.buffer[STEP], env.buffer[SUCCESSOR] = step, successor
         return FAULT
-    return successor if successor >= 0 else world.num_states
+    return successor if successor >= 0 else env.num_states
 
 
 @kernel
-def _advance(world: World, step: int, state: int) -> int:
-    return first_state(world) if step == RESET else next_state(world, step, state)
+def _advance(env: EnvironmentArrays, step: int, state: int) -> int:
+    return first_state(env) if step == RESET else next_state(env, step, state)
 
 
 class Environment:
-    """A `World`, and what Python must keep for it. `trusted` means that the range of rewards is the game's own."""
+    """The `arrays` that kernels play on, and what keeps them alive. `trusted` means the game's own range of rewards."""
 
     def __init__(self, source: Game | Simulator, setting: Setting, trusted: bool, key: int = GAME) -> None:
         self._spaces = spaces = setting.spaces
         self._rng = np.random.default_rng(seed_sequence(setting.seed, key))
         self._callback: Any = None
         compiled = source if isinstance(source, CompiledSimulator) else None
-        port, actions, rewards, draws = new_port(
+        buffer, actions, rewards, draws = new_buffer(
             spaces.num_players, *((compiled.num_draws, compiled.parameters) if compiled else (0, np.empty(0)))
         )
         if compiled:
             self._callback = compile_transition(compiled.transition)
         elif isinstance(source, Simulator):
-            self._callback = PythonCallback(source, self._rng, port, actions, rewards)
+            self._callback = PythonCallback(source, self._rng, buffer, actions, rewards)
         self.is_compiled = not isinstance(self._callback, PythonCallback)
         low, high = setting.reward_range
         unbounded = trusted and isinstance(source, Game) and source.has_unbounded_rewards
         slack = np.inf if unbounded else 1e-9 * setting.spread
-        counted = spaces.num_players == 1 and table_of(source) is not None
-        self.world = World(
+        counted = spaces.num_players == 1 and known_game(source) is not None
+        self.arrays = EnvironmentArrays(
             spaces.num_states,
             self._callback.address if self._callback else 0,
-            make_table(source) if isinstance(source, Game) else no_table(),
+            make_outcome_table(source) if isinstance(source, Game) else empty_outcome_table(),
             np.cumsum(source.initial) if isinstance(source, Game | CompiledSimulator) else np.empty(0),
             np.array([low - slack, high + slack]),
-            port,
+            buffer,
             actions,
             rewards,
             draws,
@@ -129,51 +135,51 @@ class Environment:
 
     def advance(self, step: int, state: int) -> int:
         """One move from Python: the first state if `step` is RESET, or else the successor."""
-        if (successor := _advance(self.world, step, state)) == FAULT:
+        if (successor := _advance(self.arrays, step, state)) == FAULT:
             self.raise_fault()
         return successor
 
     def raise_fault(self) -> NoReturn:
         if failure := getattr(self._callback, "failure", None):
             raise failure
-        world, spaces = self.world, self._spaces
-        step, state, successor = world.port[[STEP, STATE, SUCCESSOR]].tolist()
+        env, spaces = self.arrays, self._spaces
+        step, state, successor = env.buffer[[STEP, STATE, SUCCESSOR]].tolist()
         place = (
             "the first state"
             if step == RESET
-            else f"step {step}, {spaces.describe_state(state)}, actions {tuple(world.actions.tolist())}"
+            else f"step {step}, {spaces.describe_state(state)}, actions {tuple(env.actions.tolist())}"
         )
         if successor == UNANSWERED:
             raise InvalidGame(f"{place}: the simulator's transition raised an exception")
         if not -1 <= successor < spaces.num_states:
             raise InvalidGame(f"{place}: the simulator gave state {successor}, but the last is {spaces.num_states - 1}")
-        player = int(np.argmin((world.allowed[0] <= world.rewards) & (world.rewards <= world.allowed[1])))
+        player = int(np.argmin((env.allowed[0] <= env.rewards) & (env.rewards <= env.allowed[1])))
         low, high = self._reward_range[:, player]
         raise InvalidGame(
-            f"{place}: {spaces.describe_player(player)} got the reward {world.rewards[player]:g}, "
+            f"{place}: {spaces.describe_player(player)} got the reward {env.rewards[player]:g}, "
             f"outside the stated reward_range [{low:g}, {high:g}]"
         )
 
     def get_state(self) -> dict[str, np.ndarray]:
         generator = self._rng.bit_generator.state
         words = [*divmod(generator["state"]["state"], 2**64), generator["has_uint32"], generator["uinteger"]]
-        world = self.world
+        env = self.arrays
         return {
-            "streams": world.streams,
-            "steps": world.steps,
-            "visits": world.visits,
+            "streams": env.streams,
+            "steps": env.steps,
+            "visits": env.visits,
             "rng": np.array(words, np.uint64),
         }
 
     def set_state(self, state: Mapping[str, np.ndarray]) -> None:
         for name in ("streams", "steps", "visits"):
-            getattr(self.world, name)[...] = state[name]
+            getattr(self.arrays, name)[...] = state[name]
         generator = dict(self._rng.bit_generator.state)
         high, low, generator["has_uint32"], generator["uinteger"] = state["rng"].tolist()
         generator["state"]["state"] = high << 64 | low
         self._rng.bit_generator.state = generator
 
 
-def table_of(source: Game | Simulator) -> Game | None:
-    """The table against which a referee can certify, if there is one."""
+def known_game(source: Game | Simulator) -> Game | None:
+    """The table against which a policy can be certified, if there is one."""
     return source if isinstance(source, Game) else source.game

@@ -12,6 +12,7 @@ import numpy as np
 
 from markovgames.errors import InvalidInput
 from markovgames.learning.agent import Agent, Seat
+from markovgames.learning.engine.loop import Loop
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.policy import Policy
 from markovgames.runtime.memory import require_memory
@@ -28,9 +29,8 @@ class Learner(ABC):
     plans_by_budget: ClassVar[bool] = False
     cuts_episodes: ClassVar[bool] = False
     learns_mixtures: ClassVar[bool] = False
-    # Kernels over `play_episodes` and `take_turn`. A centralised learner cannot take turns.
-    play: ClassVar[Callable[..., bool]]
-    turn: ClassVar[Callable[..., None] | None] = None
+    is_centralised: ClassVar[bool] = False  # if so it sees every seat, and cannot hold one alone
+    loop: ClassVar[Loop]
     memory: Any
     least_episodes = 1
 
@@ -100,7 +100,7 @@ class SoloAgent(Agent):
         super().__init__(seat)
         self._learner = kind(Setting.of_seat(seat), **options)
         self.plans_by_budget, self.least_episodes = self._learner.plans_by_budget, self._learner.least_episodes
-        self._take_turn: Any = self._learner.turn
+        self._take_turn = self._learner.loop.take_turn
         self._turn = np.zeros(6, np.int64)
         self._done = self._planned = self._steps = 0
 

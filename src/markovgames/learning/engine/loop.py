@@ -9,14 +9,15 @@ A cue is a pair of integers. `memory.frame` is the learner's `Frame`.
 """
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovgames.learning.engine.environment import FAULT, World, first_state, next_state
+from markovgames.learning.engine.environment import FAULT, EnvironmentArrays, first_state, next_state
 from markovgames.learning.engine.setting import Setting
-from markovgames.runtime.compilation import inlined, uint64
-from markovgames.simulation.streams import COMMON, FIRST_PLAYER, new_streams, uniform
+from markovgames.runtime.compilation import inlined, kernel, uint64
+from markovgames.simulation.play import COMMON, FIRST_PLAYER, new_streams, uniform
 
 Cue = tuple[int, int]
 Hook = Callable[..., Any]
@@ -88,41 +89,62 @@ def _move(frame: Frame, seat: int, action: int, reward: float, successor: int) -
     return Move(seat, action, (reward - frame.units[0, seat]) * frame.units[1, seat], successor)
 
 
-@inlined
-def play_episodes(
-    arrive: Hook, choose: Hook, depart: Hook, record: Hook, memory: Any, world: World, episodes: int, steps: int
-) -> bool:
-    """False if the world reports a fault."""
+# `compile_loop` puts a learner's functions in place of these.
+_arrive: Any = None
+_choose: Any = None
+_depart: Any = None
+_record: Any = None
+
+
+def _play_episodes(memory: Any, env: EnvironmentArrays, episodes: int, steps: int) -> bool:
+    """False if the environment reports a fault."""
     frame = memory.frame
     for _ in range(episodes):
-        state = first_state(world)
+        state = first_state(env)
         if state == FAULT:
             return False
         for step in range(steps):
             visit = Visit(step, state, step * frame.states + state)
-            cue = arrive(memory, visit)
+            cue = _arrive(memory, visit)
             for seat in range(frame.seats):
-                world.actions[seat] = choose(memory, visit, cue, seat)
-            state = next_state(world, step, state)
+                env.actions[seat] = _choose(memory, visit, cue, seat)
+            state = next_state(env, step, state)
             if state == FAULT:
                 return False
-            note = depart(memory, visit, cue, state)
+            note = _depart(memory, visit, cue, state)
             for seat in range(frame.seats):
-                record(memory, visit, note, _move(frame, seat, world.actions[seat], world.rewards[seat], state))
+                _record(memory, visit, note, _move(frame, seat, env.actions[seat], env.rewards[seat], state))
             if state == frame.states:
                 break
     return True
 
 
-@inlined
-def take_turn(
-    arrive: Hook, choose: Hook, depart: Hook, record: Hook, memory: Any, turn: np.ndarray, reward: float
-) -> None:
+def _take_turn(memory: Any, turn: np.ndarray, reward: float) -> None:
     """Half a step of a lone seat. `turn` is (step, state, successor, action, cue, cue), with successor -1 to act."""
     visit = Visit(turn[0], turn[1], turn[0] * memory.frame.states + turn[1])
     if turn[2] < 0:
-        turn[4], turn[5] = arrive(memory, visit)
-        turn[3] = choose(memory, visit, (turn[4], turn[5]), 0)
+        turn[4], turn[5] = _arrive(memory, visit)
+        turn[3] = _choose(memory, visit, (turn[4], turn[5]), 0)
     else:
-        note = depart(memory, visit, (turn[4], turn[5]), turn[2])
-        record(memory, visit, note, _move(memory.frame, 0, turn[3], reward, turn[2]))
+        note = _depart(memory, visit, (turn[4], turn[5]), turn[2])
+        _record(memory, visit, note, _move(memory.frame, 0, turn[3], reward, turn[2]))
+
+
+class Loop(NamedTuple):
+    play_episodes: Callable[[Any, EnvironmentArrays, int, int], bool]
+    take_turn: Callable[[Any, np.ndarray, float], None]
+
+
+def compile_loop(arrive: Hook, choose: Hook, depart: Hook, record: Hook) -> Loop:
+    """The two loops as kernels that inline these functions.
+
+    Numba could not cache a kernel that had them as arguments or in a closure, so each kernel gets its own globals.
+    """
+    names = globals() | {"_arrive": arrive, "_choose": choose, "_depart": depart, "_record": record}
+
+    def specialise(template: Any) -> Any:
+        function = FunctionType(template.__code__, names)
+        function.__module__, function.__qualname__ = record.__module__, record.__module__ + template.__name__
+        return kernel(function)
+
+    return Loop(specialise(_play_episodes), specialise(_take_turn))

@@ -36,7 +36,7 @@ class CompiledTeam:
         learner, batch = self._learner, _COMPILED_BATCH if environment.is_compiled else _PYTHON_BATCH
         most = min(most, 1 + batch // (learner.setting.horizon * learner.setting.num_players))
         episodes, steps = learner.plan(done, most)
-        if not learner.play(learner.memory, environment.world, episodes, steps):
+        if not learner.loop.play_episodes(learner.memory, environment.arrays, episodes, steps):
             environment.raise_fault()
         return episodes
 
@@ -78,10 +78,10 @@ class AgentTeam:
                         f"step {step}, {spaces.describe_state(state)}: the agent of {spaces.describe_player(player)} "
                         f"played {action!r}, but its actions are 0 to {count - 1}"
                     )
-            environment.world.actions[:] = actions
+            environment.arrays.actions[:] = actions
             successor = environment.advance(step, state)
             ended = successor == spaces.num_states
-            for agent, action, reward in zip(self._agents, actions, environment.world.rewards.tolist(), strict=True):
+            for agent, action, reward in zip(self._agents, actions, environment.arrays.rewards.tolist(), strict=True):
                 agent.observe(step, state, action, reward, None if ended else successor)
             if ended:
                 return

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.certificate.certificate import Certificate, certify
-from markovgames.learning.engine.environment import table_of
+from markovgames.learning.engine.environment import known_game
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
@@ -23,7 +23,7 @@ class Verdict(NamedTuple):
 
 
 def judge(source: Game | Simulator, setting: Setting, policy: Policy | HistoryPolicy, gap_episodes: int) -> Verdict:
-    game = table_of(source)
+    game = known_game(source)
     if game is not None and isinstance(policy, Policy):
         certificate = certify(game, policy)
         gap = certificate.gap

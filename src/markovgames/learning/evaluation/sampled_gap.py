@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from markovgames.errors import InvalidInput, InvalidPolicy
-from markovgames.learning.engine.environment import Environment, World
+from markovgames.learning.engine.environment import Environment
 from markovgames.learning.engine.learner import as_option
 from markovgames.learning.engine.loop import (
     Cue,
@@ -22,10 +22,10 @@ from markovgames.learning.engine.loop import (
     Visit,
     actions_before,
     common_draw,
+    compile_loop,
     new_frame,
     own_draw,
     own_slots,
-    play_episodes,
 )
 from markovgames.learning.engine.records import ORIGIN, PLACE, SUCCESSOR, Edges, find_edge, new_edges
 from markovgames.learning.engine.setting import Setting
@@ -36,10 +36,10 @@ from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import starts_of
 from markovgames.model.sampler import draw_action, draw_by_thresholds, thresholds_of
 from markovgames.model.validation import as_whole_number
-from markovgames.runtime.compilation import inlined, int64, kernel, uint64
+from markovgames.runtime.compilation import inlined, int64, uint64
 from markovgames.runtime.progress import report_progress
+from markovgames.simulation.play import EVALUATION
 from markovgames.simulation.simulator import Simulator
-from markovgames.simulation.streams import REFEREE
 
 _BATCHES = 8
 _PILOTS = 2  # batches' worth of episodes that find the deviation, in many small rounds
@@ -129,9 +129,7 @@ def _record(memory: Memory, visit: Visit, place: int, move: Move) -> None:
         memory.edges.sums[place + 1] += move.reward
 
 
-@kernel
-def _play(memory: Memory, world: World, episodes: int, steps: int) -> bool:
-    return play_episodes(_arrive, _choose, _depart, _record, memory, world, episodes, steps)
+_LOOP = compile_loop(_arrive, _choose, _depart, _record)
 
 
 class _Audit:
@@ -154,7 +152,7 @@ class _Audit:
         for done in range(0, episodes, most := 1 + _STEPS_PER_CALL // horizon):
             batch = min(most, episodes - done)
             self._memory = self._memory._replace(edges=self._memory.edges.with_room(batch * horizon, 2))
-            if not _play(self._memory, self._environment.world, batch, horizon):
+            if not _LOOP.play_episodes(self._memory, self._environment.arrays, batch, horizon):
                 self._environment.raise_fault()
 
     def values(self, improve: bool) -> np.ndarray:
@@ -209,10 +207,12 @@ def estimate_gap(
         1 - as_option(confidence, "confidence", 0.5, 0.9999),
     )
     setting = Setting.of_source(source, horizon, None, episodes, as_whole_number(seed, "seed", 0))
-    environment, players = Environment(source, setting, True, REFEREE), setting.num_players
+    environment, players = Environment(source, setting, True, EVALUATION), setting.num_players
     arrays, unset = _as_mixtures(policy).arrays, np.zeros(0, np.int64)
     frame = new_frame(setting)
-    frame.streams[:] = np.random.default_rng([seed, REFEREE]).bit_generator.random_raw(players + 1)  # not the learners'
+    frame.streams[:] = np.random.default_rng([seed, EVALUATION]).bit_generator.random_raw(
+        players + 1
+    )  # not the learners'
     thresholds, exploration = thresholds_of(arrays.weights, arrays.starts), min(0.5, 2 / setting.horizon)
     blank = Memory(
         frame, arrays, thresholds, 0, exploration, unset, unset, np.zeros(1, bool), unset, unset, new_edges(0, 0)

@@ -1,6 +1,10 @@
-"""Playing a `Game` inside a kernel."""
+"""Playing a `Game` inside a kernel, from streams of random numbers.
+
+A stream is one 64-bit counter (SplitMix64), so it saves and resumes exactly.
+"""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +17,30 @@ from markovgames.model.sampler import draw_by_thresholds, thresholds_of
 from markovgames.model.validation import ROUNDING
 from markovgames.runtime.compilation import inlined, int64, uint64
 from markovgames.runtime.memory import require_memory
-from markovgames.simulation.streams import uniform
 
+# The keys of a seed's streams. Player i's is `FIRST_PLAYER + i`.
+GAME, EVALUATION, COMMON, FIRST_PLAYER = range(4)
 _BERNOULLI, _GAUSSIAN = 1.0, 2.0
 
 
-class Table(NamedTuple):
+def seed_sequence(seed: int, key: int) -> np.random.SeedSequence:
+    return np.random.SeedSequence(seed, spawn_key=(key,))
+
+
+def new_streams(seed: int, keys: Iterable[int]) -> np.ndarray:
+    return np.concatenate([seed_sequence(seed, key).generate_state(1, np.uint64) for key in keys])
+
+
+@inlined
+def uniform(streams: np.ndarray, stream: int) -> float:
+    bits = streams[uint64(stream)] + uint64(0x9E3779B97F4A7C15)
+    streams[uint64(stream)] = bits
+    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return int64((bits ^ (bits >> uint64(31))) >> uint64(11)) * 2.0**-53
+
+
+class OutcomeTable(NamedTuple):
     """The outcomes of each layer's rows, an early end among them."""
 
     actions: np.ndarray  # (states, players)
@@ -31,12 +53,12 @@ class Table(NamedTuple):
     noise: np.ndarray  # (layers, 3) the kind, and Bernoulli's low and high
 
 
-def no_table() -> Table:
+def empty_outcome_table() -> OutcomeTable:
     numbers, indices = np.empty((0, 0)), np.empty((0, 0), np.int64)
-    return Table(indices, np.empty(0, np.int64), indices, np.empty(0), indices, numbers, numbers, numbers)
+    return OutcomeTable(indices, np.empty(0, np.int64), indices, np.empty(0), indices, numbers, numbers, numbers)
 
 
-def make_table(game: Game) -> Table:
+def make_outcome_table(game: Game) -> OutcomeTable:
     require_memory(5 * len(game.layers) * game.layers[0].nbytes, "playing this game", "write it as a Simulator")
     starts, thresholds, outcomes, rewards = zip(*map(_list_outcomes, game.layers), strict=True)
     for listed, first_line in zip(outcomes, starts_of(np.array([len(lines) for lines in rewards])), strict=False):
@@ -52,7 +74,7 @@ def make_table(game: Game) -> Table:
         else (_GAUSSIAN * isinstance(noise, Gaussian), 0, 0)
         for noise in noises
     ]
-    return Table(
+    return OutcomeTable(
         game.actions.astype(np.int64),
         game.spaces.row_starts.copy(),
         np.array(starts) + starts_of(np.array([len(listed) for listed in outcomes]))[:-1, None],
@@ -83,7 +105,9 @@ def _list_outcomes(layer: Layer) -> tuple[np.ndarray, np.ndarray, np.ndarray, np
 
 
 @inlined
-def play_row(table: Table, streams: np.ndarray, step: int, state: int, actions: np.ndarray, rewards: np.ndarray) -> int:
+def play_row(
+    table: OutcomeTable, streams: np.ndarray, step: int, state: int, actions: np.ndarray, rewards: np.ndarray
+) -> int:
     """Fill `rewards`, and return the successor or -1."""
     layer, joint = uint64(step if len(table.starts) > 1 else 0), 0
     for player in range(len(actions)):
