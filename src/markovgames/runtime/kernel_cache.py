@@ -19,6 +19,7 @@ from typing import Any
 import numba
 from numba import config, types
 from numba.core.caching import CompileResultCacheImpl
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from markovgames.runtime.digests import examine, function_parts, is_own
@@ -47,7 +48,7 @@ class KernelCache:
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """A damaged file counts as missing."""
-        context.refresh()
+        rtsys.initialize(context)  # all that loading needs of `context.refresh`, which imports the whole compiler
         if (file := self._file(signature, context.codegen())) is None:
             return None
         try:
