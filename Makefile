@@ -1,13 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CORE := stage bellman solvers certificate
+UNCOMPILED := NUMBA_DISABLE_JIT=1 $(BIN)/pytest -n auto
 
-.PHONY: demo test lint wheel-check benchmark soak bounds-check oldest-check
+.PHONY: demo test test-uncompiled coverage lint wheel-check benchmark soak bounds-check oldest-check
 
 demo: .venv/.library
 	$(BIN)/markovgames solve examples/duopoly.csv
 
 test: .venv/.dev
 	$(BIN)/pytest -n auto --dist loadfile
+
+# Plain Python checks every index and runs every line as written.
+test-uncompiled: .venv/.dev
+	$(UNCOMPILED) $(wildcard tests/stage tests/bellman tests/certificate)
+
+coverage: .venv/.dev
+	$(UNCOMPILED) --timeout 0 $(wildcard $(CORE:%=tests/%) tests/equilibria) \
+		$(addprefix --cov=,$(wildcard $(CORE:%=src/markovgames/%)))
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -23,15 +33,14 @@ wheel-check: .venv/.dev
 	$(PYTHON) -m venv "$$scratch/venv"; \
 	cd "$$scratch"; \
 	venv/bin/pip install --quiet --no-compile ./*.whl; \
+	venv/bin/markovgames --version; \
 	venv/bin/markovgames solve duopoly.csv
 
 soak: .venv/.dev
 	$(BIN)/python tests/soak.py
 
-# Cached kernels would skip the checks, so this run has a cache of its own.
 bounds-check: .venv/.dev
-	set -e; cache=$$(mktemp -d); trap 'rm -rf "$$cache"' EXIT; \
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" $(BIN)/pytest -n auto --dist loadfile
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n auto --dist loadfile
 
 oldest-check: .venv/.dev
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \

@@ -6,6 +6,7 @@ import pytest
 # Tests run in parallel processes, where BLAS threads would only spin against each other.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+import numba
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -19,6 +20,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("compiled") and numba.config.DISABLE_JIT:
+        pytest.skip("too slow in plain Python")
 
 
 @pytest.fixture

@@ -1,0 +1,35 @@
+from . import analysis as analysis
+from . import equilibria as equilibria
+from . import experiments as experiments
+from . import games as games
+from . import hardness as hardness
+from . import interop as interop
+from . import learning as learning
+from . import report as report
+from .analysis import simulate as simulate
+from .certificate.certificate import Certificate as Certificate
+from .certificate.certificate import certify as certify
+from .certificate.deviation import Deviation as Deviation
+from .errors import InvalidGame as InvalidGame
+from .errors import InvalidInput as InvalidInput
+from .errors import InvalidPolicy as InvalidPolicy
+from .errors import NotConverged as NotConverged
+from .errors import TooLarge as TooLarge
+from .experiments import sweep as sweep
+from .formats.files import load as load
+from .formats.files import load_policy as load_policy
+from .learning import Agent as Agent
+from .learning import HistoryPolicy as HistoryPolicy
+from .learning import Simulator as Simulator
+from .learning import learn as learn
+from .model.building.functions import Outcome as Outcome
+from .model.game import Game as Game
+from .model.noise import Bernoulli as Bernoulli
+from .model.noise import Gaussian as Gaussian
+from .model.policy.policy import Policy as Policy
+from .model.spaces import Spaces as Spaces
+from .runtime.progress import observe as observe
+from .solvers.solution import Solution as Solution
+from .solvers.solve import solve as solve
+
+__version__: str

@@ -1,0 +1,16 @@
+from .page import render_page as render_page
+from .page import save_page as save_page
+from .plots.board import plot_board as plot_board
+from .plots.circuit import plot_circuit as plot_circuit
+from .plots.graph import plot_graph as plot_graph
+from .plots.learning import plot_cover as plot_cover
+from .plots.learning import plot_learning as plot_learning
+from .plots.learning import plot_regret as plot_regret
+from .plots.logit import plot_logit_path as plot_logit_path
+from .plots.policy import plot_joint as plot_joint
+from .plots.policy import plot_policy as plot_policy
+from .plots.states import plot_gaps as plot_gaps
+from .plots.states import plot_occupancy as plot_occupancy
+from .plots.states import plot_values as plot_values
+from .subjects import Verdict as Verdict
+from .subjects import verdict as verdict
