@@ -83,3 +83,10 @@ def test_a_cut_policy_is_refused_past_its_cut():
         mg.simulate(game, policy, 6)
     with pytest.raises(mg.InvalidPolicy, match="stationary=True"):
         analysis.long_run_distribution(game, policy)
+
+
+def test_an_undiscounted_sum_does_not_depend_on_how_many_steps_a_policy_stores():
+    game = mg.Game.from_rows([[1], [1]], [1, 0], [[0, 1], [0, 1]], discount=1, initial=[1, 0])
+    for steps in (1, 5):
+        policy = mg.Policy.pure(game, np.zeros((steps, 2, 1), int))
+        assert mg.analysis.discounted_sum(game, policy, np.eye(2)).tolist() == [1, 1]

@@ -1,5 +1,6 @@
 from collections import defaultdict
 
+import numba
 import numpy as np
 import pytest
 
@@ -108,3 +109,35 @@ def test_a_compiled_simulator_gets_its_parameters_and_draws():
 def test_a_bad_reward_range_is_refused(reward_range):
     with pytest.raises(mg.InvalidGame, match="reward_range must be"):
         PlayedGame(matrix_game(np.zeros((2, 2, 2))), reward_range)
+
+
+PRIZE = 0.25
+
+
+def prize_game(parameters, step, state, actions, draws, rewards):
+    rewards[0] = PRIZE
+    return 0
+
+
+@numba.njit
+def prize():
+    return PRIZE
+
+
+@numba.njit
+def jitted_prize_game(parameters, step, state, actions, draws, rewards):
+    rewards[0] = prize()
+    return 0
+
+
+@pytest.mark.parametrize("transition", [prize_game, jitted_prize_game])
+def test_a_compiled_simulator_plays_with_the_current_globals(transition, monkeypatch):
+    for amount in (0.25, 0.75):
+        monkeypatch.setitem(globals(), "PRIZE", amount)
+        simulator = CompiledSimulator([[1]], transition, reward_range=(0, 1), horizon=1)
+        assert mg.learn(simulator, episodes=100).value == pytest.approx([amount])
+
+
+def test_a_transition_that_is_no_function_is_refused():
+    with pytest.raises(mg.InvalidGame, match="transition must be a function"):
+        CompiledSimulator([[1]], 3, reward_range=(0, 1), horizon=1)

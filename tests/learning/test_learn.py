@@ -1,3 +1,5 @@
+import json
+import threading
 from functools import partial
 
 import numpy as np
@@ -141,3 +143,91 @@ def test_a_compressed_policy_keeps_the_correlation_that_matters(tmp_path):
     assert small.nbytes < run.policy.nbytes / 10
     assert mg.certify(shapley, small).gap < run.gap + 0.01
     assert mg.certify(shapley, compress(run.policy, 1)).gap > run.gap + 0.05
+
+
+def orchard(**timing):
+    """Maintain it for 1 a step, or strip it for 2 and ruin it."""
+    return mg.Game.from_rows([[2], [1]], [1, 2, 0], [[1, 0], [0, 1], [0, 1]], initial=[1, 0], **timing)
+
+
+@pytest.mark.parametrize("method", [*METHODS[:2], *METHODS[3:], "rmax", make_agent])
+def test_a_policy_that_was_cut_serves_one_episode_and_has_no_long_run(method, tmp_path):
+    game = orchard(discount=0.9)
+    mg.learn(game, method, episodes=1000).policy.save(tmp_path / "policy.csv")
+    policy = mg.load_policy(tmp_path / "policy.csv", game)
+    assert policy.valid_for == len(mg.simulate(game, policy, 44)) == 44
+    for analyse in (
+        partial(mg.analysis.long_run_mean, quantity=game.rewards),
+        partial(mg.analysis.discounted_mean, quantity=game.rewards, discount=0.99),
+        partial(mg.analysis.expected_path, steps=45),
+        partial(mg.simulate, steps=45),
+    ):
+        with pytest.raises(mg.InvalidPolicy, match="was cut"):
+            analyse(game, policy)
+
+
+def test_a_policy_is_marked_only_if_the_game_goes_on_beyond_it():
+    ladder = mg.Game.from_function(0, [2], lambda state, actions: ([actions[0]], state + 1 if state < 3 else None))
+    for source, method, horizon, valid_for in (
+        (orchard(horizon=3), "probing", None, None),
+        (orchard(discount=0), "probing", None, None),
+        (orchard(discount=0.9), Recorder, None, None),
+        (orchard(discount=0.9), "probing", 1, 1),
+        (PlayedGame(orchard(discount=0.1), (0, 2), reveal=False), "probing", None, 2),
+        (ladder, "probing", None, None),
+        (ladder, "probing", 3, 3),
+    ):
+        assert mg.learn(source, method, episodes=20, horizon=horizon).policy.valid_for == valid_for
+
+
+def test_a_run_describes_itself():
+    run = mg.learn(orchard(discount=0.5), "ucbvi", episodes=200, curve=[50])
+    facts, document = dict(run.facts()), json.loads(json.dumps(run.to_dict()))
+    assert facts["Played"] == "200 episodes, cut after 7 steps each; 1,400 steps in all"
+    assert facts["Shortfall"] == f"{run.gap:.3g} from the start (exact)" and facts["Played"] in str(run)
+    assert (document["value"], [point["steps"] for point in document["curve"]]) == ({"0": run.value[0]}, [350, 1400])
+    assert "grows myopic toward the cut" in " ".join(mg.report.verdict(run).sentences)
+
+
+class Scheduled(Recorder):
+    def __init__(self, seat, schedule=None, lock=None):
+        super().__init__(seat)
+
+    def get_state(self):
+        return {}
+
+    def set_state(self, state):
+        pass
+
+
+def test_a_checkpoint_is_refused_after_a_change_of_code(game, tmp_path):
+    def constant(rate):
+        return lambda step: rate
+
+    def paying(prize):
+        def transition(parameters, step, state, actions, draws, rewards):
+            rewards[0] = prize * actions[0]
+            return 0
+
+        return {"game": mg.learning.CompiledSimulator([[2]], transition, reward_range=(0, 1), horizon=1)}
+
+    def stepping(step):
+        return {"game": type("Played", (PlayedGame,), {"step": step})(game, reveal=False)}
+
+    other = random_game(8, states=3, players=2, actions=[2, 3], horizon=3, noise=mg.Bernoulli())
+    for name, make, first, second in (
+        ("transition function", paying, 1, 0.5),
+        ("value of the option schedule", lambda rate: {"method": Scheduled, "schedule": constant(rate)}, 1, 2),
+        ("agent for player 0", lambda name: {"method": partial(make_agent, method=name)}, "probing", "spocmar"),
+        ("simulator", stepping, lambda *_: ([0, 0], 0), lambda *_: ([1, 1], 0)),
+        ("table of the game", lambda table: {"game": PlayedGame(table)}, game, other),
+    ):
+        call = partial(mg.learn, game=game, episodes=100, gap_episodes=0, checkpoint=tmp_path / f"{name}.zip")
+        assert same_policy(call(**make(first)).policy, call(**make(first)).policy)
+        with pytest.raises(mg.InvalidInput, match=f"a run with another {name}"):
+            call(**make(second))
+
+
+def test_an_option_that_cannot_be_examined_does_not_stop_a_run_from_resuming(game, tmp_path):
+    call = partial(mg.learn, game, Scheduled, episodes=10, checkpoint=tmp_path / "run.zip")
+    assert [len(call(lock=threading.Lock()).agents[0].seen) for _ in range(2)] == [30, 0]

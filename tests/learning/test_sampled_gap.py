@@ -51,3 +51,16 @@ def test_a_simulator_without_a_table_gets_an_estimate():
     for method, options in (("probing", {"gap_episodes": 0}), ("v-learning", {})):
         unmeasured = mg.learn(PlayedGame(game, reveal=False), method, episodes=20, **options)
         assert unmeasured.gap_kind == "not measured" and np.isnan(unmeasured.gap)
+
+
+def test_the_interval_allows_for_an_undiscounted_game_that_ends_by_chance():
+    game = mg.Game.from_rows([[2]], [0, 1], [[0.9], [0.9]], discount=1, terminating=True)
+    low, high = estimate_gap(game, mg.Policy.pure(game, [[0]]), horizon=2).interval
+    assert low <= 10 <= high
+
+
+def test_states_too_many_to_try_do_not_pull_the_value_toward_a_reward_that_nobody_collects():
+    rewards, to_first = np.r_[np.ones(600), -1e9], np.eye(301)[np.zeros(601, int)]
+    game = mg.Game.from_rows([[2]] * 300 + [[1]], rewards, to_first, horizon=1, initial=[1 / 300] * 300 + [0])
+    estimate = estimate_gap(game, mg.Policy.uniform(game), episodes=3000)
+    assert (estimate.value[0], estimate.gap) == pytest.approx((1, 0))

@@ -33,8 +33,8 @@ def check_steps(game: Game, steps: int | None, valid_for: int | None) -> int:
         raise InvalidInput(f"steps = {steps:,} is past the game's horizon of {game.horizon:,}")
     if valid_for is not None and steps > valid_for:
         raise InvalidPolicy(
-            f"this policy was cut short, and is an equilibrium only from its first {valid_for:,} of the {steps:,} "
-            f"steps asked for; solve with valid_for={steps} or stationary=True"
+            f"this policy was cut short, and serves only the first {valid_for:,} of the {steps:,} steps asked for; "
+            f"solve with valid_for={steps} or stationary=True, or learn with a horizon well above {steps}"
         )
     return steps
 
@@ -61,7 +61,7 @@ def check_quantity(game: Game, quantity: Quantity, name: str = "the quantity") -
     def states_of(rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(spaces.row_starts, rows, side="right") - 1
 
-    def call(function: Callable[..., ArrayLike], rows: np.ndarray) -> np.ndarray:
+    def call(function: Callable[..., Any], rows: np.ndarray) -> np.ndarray:
         states = states_of(rows)
         actions = spaces.split_joints(states, rows - spaces.row_starts[states])
         labels = [spaces.action_labels.take(states, player, own) for player, own in enumerate(actions.T)]

@@ -1,9 +1,4 @@
-"""Where play spends its time, and the means of quantities that follow.
-
-A quantity is an array with an entry for each state or each row, or a function of a state's and the actions' labels.
-Its entries may themselves be arrays, as with `game.rewards`. `start` is a state's index or a distribution over
-states, and defaults to the game's initial distribution.
-"""
+"""Where play spends its time, and the means of quantities that follow."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -22,9 +17,21 @@ from markovgames.model.validation import ROUNDING
 
 
 def long_run_distribution(game: Game, policy: Policy, *, start: ArrayLike | None = None) -> np.ndarray:
-    """(states,) the long-run share of time in each state. What is missing from 1 is the chance that play ends.
+    """Each state's long-run share of time.
 
     It depends on `start` if play can settle in several places, and averages over a cycle if play goes round.
+
+    Parameters
+    ----------
+    game : Game
+    policy : Policy
+    start : int or array_like, shape (states,), optional
+        A state's index or a distribution; by default the game's initial one.
+
+    Returns
+    -------
+    ndarray, shape (states,)
+        What is missing from 1 is the chance that play ends.
     """
     require_markov(game, policy)
     if game.horizon:
@@ -40,7 +47,22 @@ def long_run_distribution(game: Game, policy: Policy, *, start: ArrayLike | None
 
 
 def long_run_mean(game: Game, policy: Policy, quantity: Quantity, *, start: ArrayLike | None = None) -> Any:
-    """A quantity's long-run average for each step. Once play has ended, it counts as 0."""
+    """A quantity's long-run average for each step. Once play has ended, it counts as 0.
+
+    Parameters
+    ----------
+    game : Game
+    policy : Policy
+    quantity : array_like or callable
+        An entry for each state or each row, or a function of a state's label and the actions' labels. Entries may
+        themselves be arrays, as with `game.rewards`.
+    start : int or array_like, shape (states,), optional
+        A state's index or a distribution; by default the game's initial one.
+
+    Returns
+    -------
+    float or ndarray
+    """
     return mean_at_shares(game, policy, quantity, long_run_distribution(game, policy, start=start))
 
 
@@ -55,7 +77,24 @@ def mean_at_shares(game: Game, policy: Policy, quantity: Quantity, shares: np.nd
 def discounted_sum(
     game: Game, policy: Policy, quantity: Quantity, *, discount: float | None = None, start: ArrayLike | None = None
 ) -> Any:
-    """A quantity's expected discounted sum over all play. `discount` defaults to the one that the players share."""
+    """A quantity's expected discounted sum over all play.
+
+    Parameters
+    ----------
+    game : Game
+    policy : Policy
+    quantity : array_like or callable
+        An entry for each state or each row, or a function of a state's label and the actions' labels. Entries may
+        themselves be arrays, as with `game.rewards`.
+    discount : float, optional
+        By default the one that the players share.
+    start : int or array_like, shape (states,), optional
+        A state's index or a distribution; by default the game's initial one.
+
+    Returns
+    -------
+    float or ndarray
+    """
     visits = _discounted_rows(game, policy, discount, start)
     return _total(check_quantity(game, quantity), visits)
 
@@ -63,7 +102,24 @@ def discounted_sum(
 def discounted_mean(
     game: Game, policy: Policy, quantity: Quantity, *, discount: float | None = None, start: ArrayLike | None = None
 ) -> Any:
-    """`discounted_sum` over the discounted number of steps played, which is 1/(1 − discount) if play is endless."""
+    """`discounted_sum` over the discounted number of steps played, which is 1/(1 − discount) if play is endless.
+
+    Parameters
+    ----------
+    game : Game
+    policy : Policy
+    quantity : array_like or callable
+        An entry for each state or each row, or a function of a state's label and the actions' labels. Entries may
+        themselves be arrays, as with `game.rewards`.
+    discount : float, optional
+        By default the one that the players share.
+    start : int or array_like, shape (states,), optional
+        A state's index or a distribution; by default the game's initial one.
+
+    Returns
+    -------
+    float or ndarray
+    """
     visits = _discounted_rows(game, policy, discount, start)
     return _total(check_quantity(game, quantity), visits / visits.sum())
 

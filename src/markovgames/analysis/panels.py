@@ -62,11 +62,24 @@ def simulate(
     start: ArrayLike | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Play `episodes` independent episodes of up to `steps` steps, by default the horizon.
+    """Play independent episodes.
 
-    The table has a line for each step played, with columns episode, step, state, the actions `a_<player>`, the rewards
-    drawn `u_<player>`, next_state (missing where play ends), and row, which indexes arrays like `game.rewards`.
-    `start` is a state's index or a distribution, by default the game's initial one.
+    Parameters
+    ----------
+    game : Game
+    policy : Policy or HistoryPolicy
+    steps : int, optional
+        The most in an episode, by default the horizon.
+    episodes : int
+    start : int or array_like, shape (states,), optional
+        A state's index or a distribution; by default the game's initial one.
+    seed : int
+
+    Returns
+    -------
+    DataFrame
+        A line for each step played, with columns episode, step, state, the actions `a_<player>`, the rewards drawn
+        `u_<player>`, next_state (missing where play ends), and row, which indexes arrays like `game.rewards`.
     """
     require_game(game)
     if isinstance(policy, Remembering):

@@ -29,11 +29,24 @@ def expected_path(
     start: ArrayLike | None = None,
     quantities: Mapping[str, Quantity] | None = None,
 ) -> pd.DataFrame:
-    """Exact expectations at each step, as a table.
+    """Exact expectations at each step.
 
-    Its columns are the rewards `u_<player>`, the actions `a_<player>` of players whose action labels are all numbers,
-    and the named `quantities`. All count 0 once play has ended, and if it can end, `playing` is the chance that it
-    has not. `start` is a state's index or a distribution, by default the game's initial one.
+    Parameters
+    ----------
+    game : Game
+    policy : Policy
+    steps : int, optional
+        By default the horizon.
+    start : int or array_like, shape (states,), optional
+        A state's index or a distribution; by default the game's initial one.
+    quantities : mapping, optional
+        Further columns by name: an entry for each state or row, or a function of the state's and actions' labels.
+
+    Returns
+    -------
+    DataFrame
+        The rewards `u_<player>`, the actions `a_<player>` of players whose action labels are all numbers, and the
+        `quantities`. All count 0 once play has ended, and if it can end, `playing` is the chance that it has not.
     """
     require_markov(game, policy)
     return _path(game, policy, steps, check_start(game, start), quantities, None)
@@ -51,7 +64,20 @@ def deviation_path(
 ) -> pd.DataFrame:
     """`expected_path` when `player` plays `action` at step 0, unforeseen by the others, and then follows the policy.
 
-    `action` is an index, or one for each state. Subtract `expected_path` for the deviation's effect.
+    Parameters
+    ----------
+    game : Game
+    policy : Policy
+    player : int
+    action : int or array_like, shape (states,)
+        An index, or one for each state.
+    steps, start, quantities
+        As for `expected_path`.
+
+    Returns
+    -------
+    DataFrame
+        Subtract `expected_path` for the deviation's effect.
     """
     require_markov(game, policy)
     spaces, player, start = game.spaces, game.spaces.check_player(player), check_start(game, start)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from markovgames.certificate.certificate import certify, require_game
+from markovgames.certificate.gap import MeasuredGap
 from markovgames.errors import InvalidPolicy
 from markovgames.model.game import Game
 from markovgames.model.layer import LayerArrays
@@ -20,15 +21,6 @@ if TYPE_CHECKING:
     from markovgames.simulation.history import HistoryPolicy
 
 _WORK_PER_CALL = 1 << 25
-
-
-class Bound(NamedTuple):
-    value: np.ndarray  # (players,) exact, from the initial distribution
-    player_gaps: np.ndarray  # (players,) upper bounds
-
-    @property
-    def gap(self) -> float:
-        return max(0.0, float(self.player_gaps.max()))
 
 
 class _Visits(NamedTuple):
@@ -106,7 +98,7 @@ def _pass_over(
             now.results[visit, 0, player], now.results[visit, 1, player] = work.values[state, player], best
 
 
-def bound_gap(game: Game, policy: "HistoryPolicy") -> Bound:
+def bound_gap(game: Game, policy: "HistoryPolicy") -> MeasuredGap:
     require_game(game)
     spaces, horizon = game.spaces, policy.num_steps
     policy.spaces.require_same(spaces)
@@ -146,4 +138,4 @@ def bound_gap(game: Game, policy: "HistoryPolicy") -> Bound:
     visited, latest = np.unique(ahead.states[::-1], return_index=True)
     unvisited[visited] = ahead.results[::-1][latest]
     value, best = np.tensordot(game.initial, unvisited, 1)
-    return Bound(value, best - value)
+    return MeasuredGap.upper_bound(value, best - value, game.estimated)

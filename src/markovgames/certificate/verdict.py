@@ -108,6 +108,8 @@ class Verdict:
         if (steps := certificate.policy.valid_for) is not None and game.horizon is None:
             told.append(
                 f"The policy was computed for play from its first {counted(steps, 'step')}, and grows myopic later."
+                if steps < certificate.policy.num_steps
+                else f"The policy was cut after {counted(steps, 'step')}, and grows myopic toward the cut."
             )
         if game.estimated:
             told.append("The game's tables were sampled, so every figure is an estimate for the true game.")

@@ -15,6 +15,17 @@ def compress(policy: Policy | HistoryPolicy, components: int) -> Policy:
 
     Neighbouring components, between which a learner changed little, merge into their weighted average, in groups of
     about equal weight. That keeps every marginal exactly, and loses only the correlation within a group.
+
+    Parameters
+    ----------
+    policy : Policy
+        A mixture of products, such as probing's or SPoCMAR's.
+    components : int
+        The most to keep for each step and state.
+
+    Returns
+    -------
+    Policy
     """
     components = as_whole_number(components, "components", 1)
     if not isinstance(policy, Policy) or not isinstance(policy.play, Mixtures):

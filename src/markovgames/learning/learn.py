@@ -5,24 +5,30 @@ from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.errors import InvalidInput
 from markovgames.learning.agent import Agent, Seat
-from markovgames.learning.checkpoint import Checkpoint, Saved, fingerprint
+from markovgames.learning.checkpoint import Checkpoint, Saved, code_digests, fingerprint
 from markovgames.learning.engine.environment import Environment, known_game
 from markovgames.learning.engine.learner import as_option
 from markovgames.learning.engine.setting import Setting
 from markovgames.learning.engine.teams import AgentTeam, CompiledTeam, within
-from markovgames.learning.evaluation.measure import judge, regret_of
+from markovgames.learning.evaluation.measure import measure_gap, regret_of
 from markovgames.learning.methods import learner_class
 from markovgames.learning.run import Run
 from markovgames.model.game import Game
+from markovgames.model.policy.policy import Policy
 from markovgames.model.validation import as_whole_number
 from markovgames.runtime.progress import report_progress
-from markovgames.simulation.simulator import CompiledSimulator, Simulator
+from markovgames.simulation.simulator import CompiledSimulator, RewardRange, Simulator, steps_past_cut
+
+if TYPE_CHECKING:
+    import gymnasium
+    import pettingzoo
 
 AgentMaker = Callable[[Seat], Agent]
 Team = CompiledTeam | AgentTeam
@@ -31,33 +37,62 @@ _CURVE_SPAN = 100  # the last budget of a curve over its first
 
 
 def learn(
-    game: Any,
+    game: "Game | Simulator | gymnasium.Env[Any, Any] | pettingzoo.ParallelEnv | pettingzoo.AECEnv",
     method: str | AgentMaker | Sequence[AgentMaker] = "probing",
     *,
     episodes: int,
     seed: int = 0,
     horizon: int | None = None,
-    discount: Any = None,
-    reward_range: Any = None,
+    discount: ArrayLike | None = None,
+    reward_range: RewardRange | None = None,
     curve: int | Iterable[int] = 1,
     checkpoint: str | PathLike[str] | None = None,
     checkpoint_seconds: float = 30.0,
     gap_episodes: int | None = None,
     **options: Any,
 ) -> Run:
-    """Learn a coarse correlated equilibrium by playing at most `episodes` episodes of `game`.
+    """Learn a coarse correlated equilibrium by playing a game.
 
-    `game` is a `Game`, a `Simulator`, or a Gymnasium or PettingZoo environment. Learners never see its tables.
+    Parameters
+    ----------
+    game : Game, Simulator, or a Gymnasium or PettingZoo environment
+        Learners never see its tables.
+    method : str, subclass of Agent, or a list with one for each player
+        "probing", "spocmar", "v-learning", "nash-vi", "independent-q" or "correlated-q"; for one player also "ucbvi",
+        "rmax" or "epsilon-greedy".
+    episodes : int
+        The most to play.
+    seed : int
+        The same seed gives the same policy.
+    horizon : int, optional
+        Where to cut a game that has none; by default at the first step whose discount is at most 0.01.
+    discount : float or array_like, optional
+        Replaces a `Game`'s, or states an environment's.
+    reward_range : (low, high), optional
+        Likewise. Each end is one number or one for each player.
+    curve : int or iterable of int
+        The budgets at which to measure, or how many, spread geometrically from a hundredth of `episodes`.
+    checkpoint : path, optional
+        A file from which the same call resumes.
+    checkpoint_seconds : float
+        How often it is written.
+    gap_episodes : int, optional
+        With no table, the episodes for each player that estimate the gap; 0 for none. By default 20,000, or for a
+        Python simulator at most `episodes`.
+    **options
+        Passed to the method.
 
-    - `method`: "probing", "spocmar", "v-learning", "nash-vi", "independent-q" or "correlated-q"; for one player also
-      "ucbvi", "rmax" or "epsilon-greedy"; or a subclass of `Agent`, or a list with one for each player.
-      The method gets `options`.
-    - `horizon`: where to cut a game that has none; by default at the first step whose discount is at most 0.01.
-    - `discount`, `reward_range`: replace a `Game`'s, or state an environment's.
-    - `curve`: the budgets at which to measure, or how many, spread geometrically from a hundredth of `episodes`.
-    - `checkpoint`: a file, written every `checkpoint_seconds`, from which the same call resumes.
-    - `gap_episodes`: with no table, the episodes for each player that estimate the gap; 0 for none. By default
-      20,000, or for a Python simulator at most `episodes`.
+    Returns
+    -------
+    Run
+        The policy, with its gap and values.
+
+    Examples
+    --------
+    >>> import markovgames as mg
+    >>> run = mg.learn(mg.games.random_game(horizon=3), episodes=10_000)
+    >>> run.gap_kind
+    'exact'
     """
     episodes, seed = as_whole_number(episodes, "episodes", 1), as_whole_number(seed, "seed", 0)
     source = _as_source(game, horizon, discount, reward_range)
@@ -79,31 +114,32 @@ def learn(
             "gap_episodes": gap_episodes,
             "game": fingerprint(source, setting, training.environment),
         }
-        training.resume(
-            Checkpoint(checkpoint, as_option(checkpoint_seconds, "checkpoint_seconds"), setting, job), budgets
-        )
+        seconds, code = as_option(checkpoint_seconds, "checkpoint_seconds"), code_digests(source, method, options)
+        training.resume(Checkpoint(checkpoint, seconds, setting, job | code), budgets)
 
+    table, is_cut = known_game(source), bool(steps_past_cut(source, setting.horizon).any())
     for budget in budgets[len(training.points) :]:
         training.play_until(budget, budgets)
         policy, env = training.team.policy(training.done), training.environment.arrays
-        verdict, table = judge(source, setting, policy, gap_episodes), known_game(source)
+        # An agent's stationary policy is its own choice. Any other was learned as if the game ended at the cut.
+        if is_cut and isinstance(policy, Policy) and (setting.horizon == 1 or not policy.is_stationary):
+            policy = replace(policy, valid_for=setting.horizon)
+        measured, certificate = measure_gap(source, setting, policy, gap_episodes)
         whole_episodes = len(env.visits) and not training.team.cuts_episodes
         point = {
             "budget": budget,
             "episodes": training.done,
             "steps": int(env.steps[0]),
-            "gap": verdict.gap,
-            "gap_kind": verdict.kind,
-            "gap_low": verdict.interval[0],
-            "gap_high": verdict.interval[1],
+            "gap": measured.gap,
+            "gap_kind": measured.gap_kind,
+            "gap_low": measured.interval[0],
+            "gap_high": measured.interval[1],
             "regret": regret_of(table, env.visits) if table and whole_episodes else None,
-            "value": verdict.value.tolist(),
+            "value": measured.value.tolist(),
         }
         training.points.append(point)
-    last: dict[str, Any] = training.points[-1]
     details = {"ended_by": "agents" if training.done < episodes else "budget", **training.team.details()}
-    measured = verdict.gap, verdict.kind, verdict.interval, verdict.value, last["regret"], verdict.certificate
-    return Run(name, seed, setting.horizon, policy, training.done, last["steps"], *measured, training.points, **details)
+    return Run(name, seed, table, setting.horizon, is_cut, policy, measured, certificate, training.points, **details)
 
 
 class _Training:
@@ -150,7 +186,9 @@ class _Training:
         return Saved(self.points, self.done, arrays)
 
 
-def _as_source(game: Any, horizon: int | None, discount: Any, reward_range: Any) -> Game | Simulator:
+def _as_source(
+    game: Any, horizon: int | None, discount: ArrayLike | None, reward_range: RewardRange | None
+) -> Game | Simulator:
     if isinstance(game, Game):
         return game if discount is None else game.replace(discount=discount)
     if not isinstance(game, Simulator):

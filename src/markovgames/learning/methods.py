@@ -42,7 +42,21 @@ def learner_class(method: str, options: Mapping[str, Any], players: int) -> type
 
 
 def make_agent(seat: Seat, method: str = "probing", **options: Any) -> Agent:
-    """A built-in decentralised learner in one seat, to run step by step."""
+    """A built-in decentralised learner in one seat, to run step by step.
+
+    Parameters
+    ----------
+    seat : Seat
+        What the player knows.
+    method : str
+        "probing", "spocmar", "v-learning" or "independent-q".
+    **options
+        Passed to the method.
+
+    Returns
+    -------
+    Agent
+    """
     kind = learner_class(method, options, seat.num_players)
     if kind.is_centralised:
         raise InvalidInput(f"{method} is centralised: it sees all players' actions and rewards, so it has no agents")

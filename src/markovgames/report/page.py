@@ -12,7 +12,7 @@ from markovgames.formats.atomic import replacing
 from markovgames.model.escapes import printable
 from markovgames.model.validation import as_whole_number
 from markovgames.model.words import game_kind
-from markovgames.report.runs import run_facts, uncertified_verdict
+from markovgames.report.runs import uncertified_verdict
 from markovgames.report.state_table import state_table
 from markovgames.report.subjects import verdict, visit_shares
 from markovgames.runtime.extras import require_extra
@@ -68,7 +68,7 @@ def _content(result: Any, eps: Any, max_states: int) -> dict[str, Any]:
     if isinstance(result, Solution | Certificate):
         facts, pictures = result.facts(), []
     elif hasattr(result, "curve"):
-        facts, pictures = run_facts(result, result.certificate and result.certificate.game), [*run_pictures(result)]
+        facts, pictures = result.facts(), [*run_pictures(result)]
         if result.certificate is None:
             headline, sentence = uncertified_verdict(result)
             return dict(

@@ -2,35 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from markovgames.model.game import Game
-from markovgames.model.summary import Facts
-from markovgames.model.words import counted, each_player, game_line, size_line
-
 if TYPE_CHECKING:
     from markovgames.learning.run import Run
-
-
-def run_facts(run: "Run", game: Game | None = None) -> Facts:
-    """`game` is what the run played, if that is known."""
-    spaces = run.policy.spaces
-    cut = "" if game is None or game.horizon else f", cut after {counted(run.horizon, 'step')} each"
-    facts = [
-        ("Game", game_line(game) if game else size_line(spaces)),
-        ("Method", f"{run.method}, seed {run.seed}" + (f" ({run.variant})" if run.variant else "")),
-        ("Played", f"{counted(run.episodes, 'episode')}{cut}; {counted(run.steps, 'step')} in all"),
-        ("Policy", run.policy.describe()),
-    ]
-    if run.gap_kind != "not measured":
-        gap = f"{run.gap:.3g} from the start ({run.gap_kind})"
-        facts += [
-            ("CCE gap" if spaces.num_players > 1 else "Shortfall", gap),
-            ("Value", each_player(spaces, run.value, ".5g")),
-        ]
-    if run.regret is not None:
-        facts.append(("Regret", f"{run.regret:,.5g} over all episodes"))
-    if run.stages is not None:
-        facts.append(("Ended by", "its own test" if run.ended_by == "test" else "the budget, before its test passed"))
-    return facts
 
 
 def uncertified_verdict(run: "Run") -> tuple[str, str]:

@@ -7,6 +7,7 @@ function instead, and the two exchange everything through one buffer.
 import ctypes
 from collections.abc import Callable, Generator
 from functools import lru_cache
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -14,9 +15,10 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 from numba.core.errors import NumbaError
-from numba.extending import intrinsic
+from numba.extending import intrinsic, is_jitted
 
 from markovgames.errors import InvalidGame
+from markovgames.runtime.digests import digest
 from markovgames.simulation.simulator import Simulator
 
 # The buffer's integers. After them come the actions, and then as floats the rewards, draws and parameters.
@@ -45,10 +47,28 @@ def call_simulator(_: Any, address: Any, buffer: Any) -> Any:
     return types.void(address, buffer), generate
 
 
-@lru_cache(maxsize=16)
 def compile_transition(transition: Callable[..., int]) -> Any:
     """A C function that plays the step described in the buffer, with an `address`."""
-    compiled = transition if numba.extending.is_jitted(transition) else numba.njit(boundscheck=True)(transition)
+    return _compile_transition(transition, digest(transition))
+
+
+def _jitted_afresh(function: Any, copies: dict[Any, Any]) -> Any:
+    """A copy of a function, and of the jitted ones that it names, that Numba has yet to compile."""
+    if function not in copies:
+        jitted = is_jitted(function)
+        plain, options = (function.py_func, function.targetoptions) if jitted else (function, {"boundscheck": True})
+        names = dict(plain.__globals__)
+        copy = FunctionType(plain.__code__, names, None, plain.__defaults__, plain.__closure__)
+        copies[function] = numba.jit(locals=function.locals if jitted else {}, **options | {"nopython": True})(copy)
+        helpers = [name for name in plain.__code__.co_names if is_jitted(names.get(name))]
+        names.update({name: _jitted_afresh(names[name], copies) for name in helpers})
+    return copies[function]
+
+
+@lru_cache(maxsize=16)
+def _compile_transition(transition: Callable[..., int], _digest: str) -> Any:
+    """Numba freezes the globals that a function reads, so the cache's key holds a digest of them."""
+    compiled = _jitted_afresh(transition, {})
 
     def answer(pointer: Any) -> None:
         size = numba.carray(pointer, _HEADER, np.int64)[_SIZE]

@@ -15,7 +15,7 @@ from markovgames.model.spaces import Spaces
 from markovgames.model.validation import as_whole_number
 
 if TYPE_CHECKING:
-    from markovgames.certificate.history_bound import Bound
+    from markovgames.certificate.gap import MeasuredGap
     from markovgames.model.game import Game
 
 
@@ -76,8 +76,19 @@ class HistoryPolicy:
         pointers[known] = visits
         return actions, pointers
 
-    def bound(self, game: Game) -> Bound:
-        """The policy's exact values, and an upper bound on each player's CCE gap."""
+    def bound(self, game: Game) -> MeasuredGap:
+        """Evaluate the policy against a deviator who is shown the pointer.
+
+        Parameters
+        ----------
+        game : Game
+            With the policy's states and actions, and its number of steps or no horizon.
+
+        Returns
+        -------
+        MeasuredGap
+            The exact `value`, and upper bounds on the CCE `gap` and on `player_gaps`.
+        """
         from markovgames.certificate.history_bound import bound_gap
 
         return bound_gap(game, self)

@@ -3,41 +3,52 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from inspect import isfunction
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.errors import InvalidGame, InvalidInput
 from markovgames.model.game import Game, check_initial
 from markovgames.model.graph import longest_play
-from markovgames.model.objective import TotalReward, check_discount
+from markovgames.model.objective import TotalReward, annuity, check_discount
 from markovgames.model.spaces import Spaces
 from markovgames.model.validation import as_numbers, as_whole_number
 
 # An endless game is cut at the first step whose discount is at most this.
 _TAIL = 0.01
 
+RewardRange = Sequence[ArrayLike] | np.ndarray  # (low, high), each one number or one for each player
+
 
 class Simulator(ABC):
     """A game given by `reset` and `step`, which subclasses write. States and actions are indices.
 
-    - `spaces`: a `Spaces`, or its (states, players) numbers of actions.
-    - `reward_range`: (low, high), each one number or one for each player. A reward outside it is an error.
-    - `horizon`, `discount`: as for a `Game`.
-    - `terminating`: whether an episode can end early. Learners then count 0 as a possible reward.
-    - `game`: the same game as a table, if there is one. Learners never see it, but gaps are then exact.
-
     Calls come in the order of play, so a subclass may keep an environment of its own. An episode may be abandoned
     at any step. Runs repeat and resume exactly if each episode's randomness comes from `rng`.
+
+    Parameters
+    ----------
+    spaces : Spaces or array_like, shape (states, players)
+        The numbers of actions.
+    reward_range : (low, high)
+        Each is one number or one for each player. A reward outside the range is an error.
+    horizon, discount
+        As for a `Game`.
+    terminating : bool
+        Whether an episode can end early. Learners then count 0 as a possible reward.
+    game : Game, optional
+        The same game as a table. Learners never see it, but gaps are then exact.
     """
 
     def __init__(
         self,
-        spaces: Any,
+        spaces: Spaces | ArrayLike,
         *,
-        reward_range: Any,
+        reward_range: RewardRange,
         horizon: int | None = None,
-        discount: Any = 1.0,
+        discount: ArrayLike = 1.0,
         terminating: bool = True,
         game: Game | None = None,
     ) -> None:
@@ -58,7 +69,9 @@ class Simulator(ABC):
         """Start an episode, and return its first state."""
 
     @abstractmethod
-    def step(self, step: int, state: int, actions: Sequence[int], rng: np.random.Generator) -> tuple[Any, int | None]:
+    def step(
+        self, step: int, state: int, actions: Sequence[int], rng: np.random.Generator
+    ) -> tuple[ArrayLike, int | None]:
         """Play one action for each player. Returns their rewards, and the next state or None if the game ends."""
 
     def __repr__(self) -> str:
@@ -69,24 +82,37 @@ class Simulator(ABC):
 class CompiledSimulator(Simulator):
     """A simulator that runs inside the learners' compiled loop.
 
-    Numba compiles `transition(parameters, step, state, actions, draws, rewards)`, which fills `rewards` (players,) and
-    returns the next state, or -1 if the game ends. `parameters` is a flat array of floats, and `draws` holds
-    `num_draws` fresh uniform numbers. `initial` is the first state's distribution, uniform by default. The rest is as
-    for `Simulator`.
+    Parameters
+    ----------
+    spaces : Spaces or array_like, shape (states, players)
+        The numbers of actions.
+    transition : callable
+        ``transition(parameters, step, state, actions, draws, rewards)`` fills `rewards` (players,) and returns the
+        next state, or -1 if the game ends. Numba compiles it, and again whenever a global that it reads has changed.
+    parameters : array_like
+        Passed on as a flat array of floats.
+    num_draws : int
+        How many fresh uniform numbers `draws` holds.
+    initial : array_like, shape (states,), optional
+        The first state's distribution, uniform by default.
+    **setting
+        As for `Simulator`.
     """
 
     def __init__(
         self,
-        spaces: Any,
+        spaces: Spaces | ArrayLike,
         transition: Callable[..., int],
         *,
-        parameters: Any = (),
+        parameters: ArrayLike = (),
         num_draws: int = 1,
-        initial: Any = None,
+        initial: ArrayLike | None = None,
         **setting: Any,
     ) -> None:
         super().__init__(spaces, **setting)
         self.transition = transition
+        if not isfunction(getattr(transition, "py_func", transition)):
+            raise InvalidGame(f"transition must be a function that Numba can compile, not {transition!r}")
         self.parameters = as_numbers(parameters, "parameters", InvalidGame).ravel()
         self.num_draws = as_whole_number(num_draws, "num_draws", 0, InvalidGame)
         self.initial = check_initial(initial, self.spaces)
@@ -94,7 +120,9 @@ class CompiledSimulator(Simulator):
     def reset(self, rng: np.random.Generator) -> int:
         return int(rng.choice(len(self.initial), p=self.initial))
 
-    def step(self, step: int, state: int, actions: Sequence[int], rng: np.random.Generator) -> tuple[Any, int | None]:
+    def step(
+        self, step: int, state: int, actions: Sequence[int], rng: np.random.Generator
+    ) -> tuple[ArrayLike, int | None]:
         counts, played = self.spaces.actions[self.spaces.check_state(state)], np.array(actions, np.int64)
         if played.shape != counts.shape or ((played < 0) | (played >= counts)).any():
             raise InvalidGame(
@@ -105,7 +133,7 @@ class CompiledSimulator(Simulator):
         return rewards, None if successor == -1 else int(successor)
 
 
-def check_reward_range(given: Any, players: int) -> np.ndarray:
+def check_reward_range(given: RewardRange, players: int) -> np.ndarray:
     """(2, players) the least and the greatest reward."""
     try:
         low, high = (np.broadcast_to(as_numbers(end, "reward_range", InvalidGame), players) for end in given)
@@ -119,6 +147,7 @@ def check_reward_range(given: Any, players: int) -> np.ndarray:
 
 
 def episode_length(source: Game | Simulator, horizon: int | None) -> int:
+    """The most steps in an episode: the game's own, or where `horizon` or the discount cuts a game that has none."""
     if horizon is not None:
         horizon = as_whole_number(horizon, "horizon", 1)
         if source.horizon not in (None, horizon):
@@ -130,7 +159,19 @@ def episode_length(source: Game | Simulator, horizon: int | None) -> int:
         return source.horizon
     if isinstance(source, Game) and isinstance(source.objective, TotalReward):
         return longest_play(source.layers[0], source.objective.order, source.initial > 0)
-    rate = float((source.objective.contraction if isinstance(source, Game) else source.discount).max())
+    rate = float(_contraction(source).max())
     if rate == 1:
         raise InvalidInput("episodes need an end: give a horizon, or a discount below 1")
     return max(1, math.ceil(math.log(_TAIL) / math.log(rate) - 1e-9)) if rate > 0 else 1
+
+
+def steps_past_cut(source: Game | Simulator, length: int) -> np.ndarray:
+    """(players,) at least the discounted number of steps that play lasts beyond episodes of this `length`."""
+    acyclic = isinstance(source, Game) and isinstance(source.objective, TotalReward)
+    left = (episode_length(source, None) if source.horizon or acyclic else math.inf) - length
+    rate = _contraction(source)
+    return rate**length * annuity(rate, left) if left > 0 else np.zeros(len(rate))
+
+
+def _contraction(source: Game | Simulator) -> np.ndarray:
+    return source.objective.contraction if isinstance(source, Game) else source.discount

@@ -55,10 +55,12 @@ def certify(
 
 
 def _bound(game: "mg.Game", policy: "mg.HistoryPolicy", concept: str, step: int, as_json: bool) -> tuple[str, str]:
-    from markovgames.cli import runs
+    from markovgames.model.summary import Summary
+    from markovgames.model.words import game_line
 
     if (concept, step) != ("cce", 0):
         raise InvalidInput("a history-dependent policy has only a bound on its CCE gap, from step 0")
     bound = policy.bound(game)
-    document = output.json_text(runs.bound_document(policy, bound))
-    return document, document if as_json else runs.bound_summary(game, policy, bound)
+    document = output.json_text({"concept": "cce", **bound.to_dict(game.spaces)})
+    facts = [("Game", game_line(game)), ("Policy", policy.describe()), *bound.facts(game.spaces)]
+    return document, document if as_json else str(Summary(facts))

@@ -39,7 +39,6 @@ def learn(
     as_json: options.AsJson = False,
 ) -> None:
     """Learn an equilibrium by playing episodes, and print its gap and values."""
-    from markovgames.cli import runs
     from markovgames.formats.files import check_destination
     from markovgames.learning.methods import learner_class
 
@@ -62,7 +61,7 @@ def learn(
         )
 
     game, run = with_progress(work)
-    print(output.json_text(runs.document(run)) if as_json else runs.summary(game, run))
+    print(output.json_text(run.to_dict()) if as_json else run.summary())
     if out and components:
         policy = mg.learning.compress(run.policy, components)
         policy.save(out)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from markovgames.model.game import Game
 from markovgames.model.labels import ActionLabels
 from markovgames.model.objective import annuity
 from markovgames.model.spaces import Spaces
-from markovgames.simulation.simulator import Simulator, check_reward_range, episode_length
+from markovgames.simulation.simulator import RewardRange, Simulator, check_reward_range, episode_length
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +31,7 @@ class Setting:
 
     @classmethod
     def of_source(
-        cls, source: Game | Simulator, horizon: int | None, reward_range: Any, episodes: int, seed: int
+        cls, source: Game | Simulator, horizon: int | None, reward_range: RewardRange | None, episodes: int, seed: int
     ) -> Setting:
         players = source.spaces.num_players
         if reward_range is not None:

@@ -1,42 +1,31 @@
 """Measuring a learner from outside, with the table if there is one."""
 
-import math
-from typing import NamedTuple
-
 import numpy as np
 
 from markovgames.certificate.certificate import Certificate, certify
+from markovgames.certificate.gap import MeasuredGap
 from markovgames.learning.engine.environment import known_game
 from markovgames.learning.engine.setting import Setting
+from markovgames.learning.evaluation.sampled_gap import estimate_gap
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
 from markovgames.simulation.history import HistoryPolicy
 from markovgames.simulation.simulator import Simulator
 
 
-class Verdict(NamedTuple):
-    kind: str  # "exact", "upper bound", "estimate" or "not measured"
-    gap: float
-    interval: tuple[float, float]
-    value: np.ndarray  # (players,)
-    certificate: Certificate | None = None
-
-
-def judge(source: Game | Simulator, setting: Setting, policy: Policy | HistoryPolicy, gap_episodes: int) -> Verdict:
+def measure_gap(
+    source: Game | Simulator, setting: Setting, policy: Policy | HistoryPolicy, gap_episodes: int
+) -> tuple[MeasuredGap, Certificate | None]:
+    """The CCE gap in the best way that there is, and its certificate if that is exact."""
     game = known_game(source)
     if game is not None and isinstance(policy, Policy):
         certificate = certify(game, policy)
-        gap = certificate.gap
-        return Verdict(certificate.gap_kind, gap, (gap, gap), certificate.value, certificate)
+        return MeasuredGap.exact(certificate.value, certificate.player_gaps, game.estimated), certificate
     if game is not None and isinstance(policy, HistoryPolicy):
-        bound = policy.bound(game)
-        return Verdict("estimate" if game.estimated else "upper bound", bound.gap, (0.0, bound.gap), bound.value)
+        return policy.bound(game), None
     if isinstance(policy, Policy) and gap_episodes:
-        from markovgames.learning.evaluation.sampled_gap import estimate_gap
-
-        estimate = estimate_gap(source, policy, episodes=gap_episodes, horizon=setting.horizon, seed=setting.seed)
-        return Verdict("estimate", estimate.gap, estimate.interval, estimate.value)
-    return Verdict("not measured", math.nan, (math.nan, math.nan), np.full(setting.num_players, math.nan))
+        return estimate_gap(source, policy, episodes=gap_episodes, horizon=setting.horizon, seed=setting.seed), None
+    return MeasuredGap.unknown(setting.num_players), None
 
 
 def regret_of(game: Game, visits: np.ndarray) -> float:

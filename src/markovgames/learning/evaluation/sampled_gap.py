@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from markovgames.certificate.gap import MeasuredGap
 from markovgames.errors import InvalidInput, InvalidPolicy
 from markovgames.learning.engine.environment import Environment
 from markovgames.learning.engine.learner import as_option
@@ -30,7 +31,6 @@ from markovgames.learning.engine.loop import (
 from markovgames.learning.engine.records import ORIGIN, PLACE, SUCCESSOR, Edges, find_edge, new_edges
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.game import Game
-from markovgames.model.objective import annuity
 from markovgames.model.policy.mixtures import MixtureArrays, Mixtures
 from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import starts_of
@@ -39,7 +39,7 @@ from markovgames.model.validation import as_whole_number
 from markovgames.runtime.compilation import inlined, int64, uint64
 from markovgames.runtime.progress import report_progress
 from markovgames.simulation.play import EVALUATION
-from markovgames.simulation.simulator import Simulator
+from markovgames.simulation.simulator import Simulator, steps_past_cut
 
 _BATCHES = 8
 _PILOTS = 2  # batches' worth of episodes that find the deviation, in many small rounds
@@ -48,17 +48,10 @@ LEAST_EPISODES = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GapEstimate:
-    player_gaps: np.ndarray  # (players,) what the best deviation found gains, signed
-    value: np.ndarray  # (players,)
-    interval: tuple[float, float]  # holds the largest gain of any player, or 0, with probability `confidence`
+class GapEstimate(MeasuredGap):
+    """`player_gaps` are what the best deviations found gain. `interval` holds the gap with probability `confidence`."""
+
     confidence: float
-
-    gap_kind = "estimate"
-
-    @property
-    def gap(self) -> float:
-        return float(np.clip(self.player_gaps.max(), *self.interval))
 
     def __repr__(self) -> str:
         low, high = self.interval
@@ -132,14 +125,16 @@ def _record(memory: Memory, visit: Visit, place: int, move: Move) -> None:
 _LOOP = compile_loop(_arrive, _choose, _depart, _record)
 
 
-class _Audit:
-    """One player's batches."""
+class _Deviator:
+    """One player's estimated MDP, from a batch of episodes."""
 
     def __init__(self, setting: Setting, environment: Environment, blank: Memory, player: int) -> None:
         self._setting, self._environment = setting, environment
         option_starts = starts_of(np.tile(setting.spaces.actions[:, player] + 1, setting.horizon))
         self._memory = blank._replace(deviator=player, option_starts=option_starts, guide=option_starts[1:] - 1)
-        self._floor, self._ceiling = (setting.new_values(level)[:, :, player] for level in (0, 1))
+        # (rows of `values`, steps + 1) what an untried option counts as, until play shows what is typical.
+        least, most = np.multiply.outer(setting.bounds[:, player], setting.ceilings[:, player])
+        self._untried = np.array([most, most, least, least, *2 * [np.clip(0, least, most)]])
 
     def forget(self) -> None:
         options, states = int(self._memory.option_starts[-1]), self._memory.frame.states
@@ -156,7 +151,8 @@ class _Audit:
                 self._environment.raise_fault()
 
     def values(self, improve: bool) -> np.ndarray:
-        """Scaled values in the estimated MDP: the best and obeying at most, and the guide and obeying at least.
+        """Values in the estimated MDP: the best and obeying at most, the guide and obeying at least, and those two
+        if an untried option is worth the average of those that they take at its step.
 
         With `improve`, the guide becomes the best deviation when untried options are worth Rmax.
         """
@@ -166,22 +162,27 @@ class _Audit:
         options, (counts, rewards) = links[:, ORIGIN], memory.edges.sums[links[:, PLACE] + [[0], [1]]]
         width, starts = memory.option_starts[states], memory.option_starts[: states + 1]
         by_step = np.searchsorted(options, width * np.arange(self._setting.horizon + 1))
-        values = np.array([self._ceiling, self._ceiling, self._floor, self._floor])
+        values = np.zeros((len(self._untried), states + 1))
         for step in reversed(range(self._setting.horizon)):
             seen, tried = slice(*by_step[step : step + 2]), memory.counts[step * width : (step + 1) * width]
-            later = memory.frame.discount[memory.deviator] * values[:, step + 1, links[seen, SUCCESSOR]]
+            later = memory.frame.discount[memory.deviator] * values[:, links[seen, SUCCESSOR]]
             sums = [
                 np.bincount(options[seen] - step * width, row, width) for row in rewards[seen] + counts[seen] * later
             ]
-            q_values = np.where(tried > 0, sums / np.maximum(tried, 1), values[:, step, :1])
-            obeying, guide = q_values[:, starts[1:] - 1], memory.guide[step * states : (step + 1) * states]
-            q_values[0, starts[1:] - 1] = -np.inf
+            q_values = np.where(tried > 0, sums / np.maximum(tried, 1), self._untried[:, step, None])
+            guide, obey = memory.guide[step * states : (step + 1) * states], starts[1:] - 1
+            for row, taken in ((4, guide - step * width), (5, obey)):
+                if tried[taken].any():
+                    q_values[row, tried == 0] = np.average(q_values[row, taken], weights=tried[taken])
+            obeying = q_values[:, obey]
+            q_values[0, obey] = -np.inf
             best = np.maximum.reduceat(q_values[0], starts[:-1])
             if improve:
                 attained = np.where(q_values[0] == best.repeat(np.diff(starts)), np.arange(width), width)
                 guide[:] = step * width + np.minimum.reduceat(attained, starts[:-1])
-            values[:, step, :-1] = best, obeying[1], q_values[2, guide - step * width], obeying[3]
-        return values[:, 0, :-1] @ memory.starts / memory.starts.sum()
+            guided = q_values[:, guide - step * width]
+            values[:, :-1] = best, obeying[1], guided[2], obeying[3], guided[4], obeying[5]
+        return values[:, :-1] @ memory.starts / memory.starts.sum()
 
 
 def estimate_gap(
@@ -193,9 +194,24 @@ def estimate_gap(
     horizon: int | None = None,
     seed: int = 0,
 ) -> GapEstimate:
-    """Estimate the CCE gap of a product policy or a mixture of products, with `episodes` episodes for each player.
+    """Estimate the CCE gap of a Markov policy from sampled play.
 
-    An endless game is cut as by `learn`, and the interval allows for all that the tail could hold.
+    Parameters
+    ----------
+    source : Game or Simulator
+    policy : Policy
+    episodes : int
+        How many to play for each player, at least 100.
+    confidence : float
+        The chance that the interval holds the gap.
+    horizon : int, optional
+        Where to cut a game that has none, as for `learn`. The interval allows for all that lies beyond.
+    seed : int
+
+    Returns
+    -------
+    GapEstimate
+        With the `gap`, its `interval`, and each player's `value` and `player_gaps` over the steps played.
     """
     if not isinstance(source, Game | Simulator):
         raise InvalidInput(f"expected a Game or a Simulator, not {type(source).__name__}")
@@ -213,36 +229,36 @@ def estimate_gap(
     frame.streams[:] = np.random.default_rng([seed, EVALUATION]).bit_generator.random_raw(
         players + 1
     )  # not the learners'
+    frame.units[:] = [[0.0], [1.0]]  # scaling by a range that a penalty widens would round the other rewards away
     thresholds, exploration = thresholds_of(arrays.weights, arrays.starts), min(0.5, 2 / setting.horizon)
     blank = Memory(
         frame, arrays, thresholds, 0, exploration, unset, unset, np.zeros(1, bool), unset, unset, new_edges(0, 0)
     )
 
-    size, results = episodes // (_BATCHES + _PILOTS), np.empty((players, _BATCHES, 4))
+    size, results = episodes // (_BATCHES + _PILOTS), np.empty((players, _BATCHES, 6))
     rounds = min(size, max(4, setting.horizon // 2), 32)
     for player in range(players):
-        audit = _Audit(setting, environment, blank, player)
-        audit.forget()
+        deviator = _Deviator(setting, environment, blank, player)
+        deviator.forget()
         for _ in range(rounds):
-            audit.play(_PILOTS * size // rounds)
-            audit.values(improve=True)
+            deviator.play(_PILOTS * size // rounds)
+            deviator.values(improve=True)
         for batch in range(_BATCHES):
-            audit.forget()
-            audit.play(size)
-            results[player, batch] = audit.values(improve=False)
+            deviator.forget()
+            deviator.play(size)
+            results[player, batch] = deviator.values(improve=False)
             report_progress("sampling the gap", player * _BATCHES + batch + 1, players * _BATCHES)
 
-    best, obeying_high, guided, obeying_low = results.T * setting.spread
-    cut = source.horizon is None and setting.patience < 1
-    tail = setting.discount**setting.horizon * setting.spread / (1 - setting.discount) if cut else 0.0
+    best, obeying_high, guided_low, obeying_low, guided, obeying = results.T
+    # A simulator with neither horizon nor discount has no values beyond the cut to allow for.
+    tail = setting.spread * np.nan_to_num(steps_past_cut(source, setting.horizon), posinf=0.0)
     # Something rare enough to be missing from every batch leaves no trace in their variance (the rule of three).
     unseen = tail + setting.ceilings[0] * setting.spread * -np.log(risk) / (_BATCHES * size)
     # Any player could lift the lower end by chance, but only the one with the largest gap can sink the upper end.
-    low = (_limit(guided - obeying_high, risk / 2 / players) - unseen).max()
+    low = (_limit(guided_low - obeying_high, risk / 2 / players) - unseen).max()
     high = (_limit(best - obeying_low, 1 - risk / 2) + unseen).max()
-    obeying = (obeying_high + obeying_low).mean(axis=0) / 2
-    value = obeying + setting.bounds[0] * annuity(setting.discount, setting.horizon)
-    return GapEstimate(guided.mean(axis=0) - obeying, value, (max(0.0, float(low)), max(0.0, float(high))), confidence)
+    value, interval = obeying.mean(axis=0), (max(0.0, float(low)), max(0.0, float(high)))
+    return GapEstimate(value, guided.mean(axis=0) - value, "estimate", interval, confidence)
 
 
 def _limit(samples: np.ndarray, level: float) -> np.ndarray:

@@ -36,8 +36,8 @@ def spaces_of(game: HasSpaces | Spaces) -> Spaces:
 class Policy:
     """A distribution over joint actions for each step and state. The last step repeats for ever.
 
-    `valid_for` is None unless a solver cut an endless game short. Then the policy is an equilibrium from each of
-    the first `valid_for` steps only, and grows myopic after them.
+    `valid_for` is None unless an endless game was cut short. Then the policy grows myopic toward the cut, and may be
+    played for this many steps only. A solver's is an equilibrium from each of them; a learner's lasts one episode.
     """
 
     play: Supports | Mixtures

@@ -66,7 +66,9 @@ def plot_policy(result: Any, player: int = 0, *, states: Iterable[int] | None = 
         _draw_bars(ax, shares[0], palette)
     else:
         _draw_bands(ax, shares, palette, np.append(steps, policy.num_steps) - 0.5)
-        cut = "" if policy.valid_for is None else f" (an equilibrium from the first {policy.valid_for:,} only)"
+        holds = f"an equilibrium from the first {policy.valid_for or 0:,} only"
+        note = "myopic toward the cut" if policy.valid_for == policy.num_steps else holds
+        cut = "" if policy.valid_for is None else f" ({note})"
         ax.set_xlabel(f"step{cut}")
     label_rows(ax, [short(spaces.states[block[0]]) for block in blocks], "state" if single else "first state of block")
     ax.spines[["top", "right", "left"]].set_visible(False)
