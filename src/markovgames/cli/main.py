@@ -12,7 +12,7 @@ import typer
 import markovgames as mg
 from markovgames.cli import commands
 from markovgames.errors import InvalidInput, MissingExtra, NotConverged
-from markovgames.formats.atomic import discard_unfinished
+from markovgames.formats.atomic import discard_unfinished, discarding_on_termination
 from markovgames.model.escapes import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -61,7 +61,8 @@ def main() -> None:
     gc.set_threshold(200_000)
     # A worker that keeps letting go of the GIL for small writes would otherwise keep Ctrl-C waiting for it.
     sys.setswitchinterval(2e-4)
-    status = run(sys.argv[1:])
+    with discarding_on_termination():  # commands save from another thread, which cannot ask for this itself
+        status = run(sys.argv[1:])
     if status == 130:
         discard_unfinished()
         print("interrupted", file=sys.stderr, flush=True)

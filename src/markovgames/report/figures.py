@@ -15,8 +15,7 @@ from matplotlib.figure import Figure
 
 from markovgames.certificate.verdict import Verdict
 from markovgames.errors import require_choice
-from markovgames.formats.atomic import replacing
-from markovgames.formats.files import check_destination
+from markovgames.formats.atomic import replacing, require_folder
 from markovgames.model.policy.policy import Policy
 from markovgames.model.summary import largest
 from markovgames.report.plots.axes import MOST_ROWS, SUMMARY_ROWS, WIDTH, height_of, set_title
@@ -55,7 +54,7 @@ def draw(plot: Plot, height: float) -> Picture:
 
 def check_picture(path: Path) -> None:
     require_choice(f"the suffix of {path}", path.suffix.lower(), (".png", ".svg", ".pdf"))
-    check_destination(path)
+    require_folder(path)
 
 
 def save_picture(plot: Plot, path: Path) -> None:
