@@ -113,10 +113,36 @@ def test_round_trip(path, seed, family, menus, layout, state):
     game = mg.Game.from_arrays(
         [table], [np.ones((*table.shape[1:], 1))], horizon=1, action_labels=menus, states=[state]
     )
-    game.save(path, layout=layout)
+    try:
+        game.save(path, layout=layout)
+    except mg.InvalidInput as error:
+        assert "which Gambit would not read back" in str(error)
+        game.save(path, layout=layout, drop=["labels"])
+    else:
+        assert game.spaces.difference(mg.load(path).spaces) is None
     loaded = mg.load(path)
-    assert game.spaces.difference(loaded.spaces) is None
     assert loaded.rewards.tolist() == game.rewards.tolist()
+
+
+def with_action(label):
+    return mg.Game.from_rows([[2]], [1, 2], [[1], [1]], horizon=1, players=["me"], action_labels=[[label, "other"]])
+
+
+@pytest.mark.parametrize(
+    ("label", "written"), [("a\\b", r'"a\b"'), ('say "a"', r'"say \"a\""'), ("Zoë 丁", '"Zoë 丁"')]
+)
+def test_only_quotes_are_escaped_since_gambit_unescapes_nothing_else(path, label, written):
+    with_action(label).save(path)
+    assert f'{{ {written} "other" }}' in path.read_text()
+    assert mg.load(path).spaces.menu(0, 0) == (label, "other")
+
+
+@pytest.mark.parametrize("label", ["a\\", "a\\\\b", 'a\\"b', " a", "a\xa0", "a  b", "a\nb", "a\tb", ""])
+def test_labels_that_gambit_would_misread_are_refused_or_numbered(path, label):
+    with pytest.raises(mg.InvalidInput, match=re.escape(f"cannot hold the label {label!r}")):
+        with_action(label).save(path)
+    with_action(label).save(path, drop=["labels"])
+    assert (mg.load(path).players, mg.load(path).spaces.menu(0, 0)) == (("me",), ("1", "2"))
 
 
 def test_openspiel_reads_what_we_write(path):

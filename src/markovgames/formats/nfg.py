@@ -1,7 +1,7 @@
 """Gambit's normal-form games (.nfg), in which the first player's action varies fastest."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from itertools import islice
 from math import isfinite, nan, prod
 
@@ -17,6 +17,10 @@ _STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"', re.DOTALL)
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}]|[^\s{}",]+', re.DOTALL)
 _NUMBER = re.compile(r"([+-]?(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)(?:/([0-9]+))?")
 _WHOLE = re.compile(r"[0-9]{1,18}")
+# Gambit unescapes only quotes: it misreads a backslash that is last, or is before a quote or another backslash.
+_MISREAD = re.compile(r'\\(?=["\\]|\Z)|[\ud800-\udfff]')
+# As the name of a player or an action, it renames what is empty and rejects the rest of these.
+_NO_NAME = re.compile(r"\A\Z|\A\s|\s\Z|\s\s|[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _STATE, _STATE_COMMENT = "play", "state: "  # the format has no states, so another label goes in the comment
 
 
@@ -154,20 +158,28 @@ def nfg_text(game: Game, title: str, drop: set[str], layout: str) -> str:
         raise InvalidInput(f"an .nfg file holds one state, and this game has {game.num_states:,}; use a table or .zip")
     menus = [list(map(label_text, game.spaces.menu(0, player))) for player in range(game.num_players)]
     is_named = any(menu != [str(number + 1) for number in range(len(menu))] for menu in menus)
+    players, state = list(map(label_text, game.players)), label_text(game.states[0])
+    unfit = [state] if _MISREAD.search(state) else []
+    state = _STATE if unfit else state
+    for names in (players, *menus):
+        if refused := [name for name in names if _MISREAD.search(name) or _NO_NAME.search(name)]:
+            unfit += refused
+            names[:] = map(str, range(1, len(names) + 1))
+    labels = f"the label {unfit[0]!r}, which Gambit would not read back" if unfit else None
     repeats = game.horizon != 1 and game.discount.any() and game.layers[0].transitions.nnz
     refuse_losses(
         game,
         "an .nfg file",
         drop,
         horizon="a horizon beyond one round" if repeats else None,
-        labels="the actions' labels beside their counts" if layout == "counts" and is_named else None,
+        labels="the actions' labels beside their counts" if layout == "counts" and is_named else labels,
     )
     if layout == "counts":
         actions = _braced(str(len(menu)) for menu in menus)
     else:
         actions = _braced(_braced(map(_quoted, menu)) for menu in menus)
-    lines = [f"NFG 1 R {_quoted(title)} {_braced(map(_quoted, game.players))}", actions]
-    if (state := label_text(game.states[0])) != _STATE:
+    lines = [f"NFG 1 R {_quoted(_MISREAD.sub('_', title))} {_braced(map(_quoted, players))}", actions]
+    if state != _STATE:
         lines.append(_quoted(_STATE_COMMENT + state))
     payoffs = [
         [np.format_float_positional(payoff, trim="-") for payoff in profile]
@@ -185,5 +197,5 @@ def _braced(items: Iterable[str]) -> str:
     return "{ " + " ".join(items) + " }"
 
 
-def _quoted(label: Hashable) -> str:
-    return '"' + re.sub(r'(["\\])', r"\\\1", label_text(label)) + '"'
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '\\"') + '"'
