@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import markovgames as mg
@@ -88,7 +89,7 @@ def test_files_as_people_save_them(load, variant):
 
 FAULTY = [
     (edited("1200", "NaN"), "line 4, column u_Zoë: 'NaN' is not a finite number"),
-    (edited("1200", "-inf"), "line 4, column u_Zoë: '-inf' is not a finite number"),
+    (edited("1200", "-inf"), r"line 4 \(state 'café'.*'Zoë' is -inf, which removes an action only if"),
     (edited("1200", "inf"), "line 4, column u_Zoë: 'inf' is not a finite number"),
     (edited("1200", "1/0"), "line 4, column u_Zoë: '1/0' is not a finite number"),
     (edited("1200", ""), "line 4, column u_Zoë: the number is missing"),
@@ -114,6 +115,11 @@ FAULTY = [
     (CLEAN[: CLEAN.index("port: 0.5")], "line 7: a quote is never closed"),
     (CLEAN[: CLEAN.rindex(",4,")], "line 8 stops short"),
     (CLEAN + "Total,,,956,12009,\n", "line 9: 'Total' looks like a row of totals"),
+    (CLEAN + "Horizon,,,10,10,\n", "line 9: 'Horizon' looks like a setting"),
+    (edited("delta", "discount factor"), "line 2: 'discount factor' looks like a setting"),
+    (edited("0.85", "-inf"), r"line 2: a discount must be in \[0, 1\], not -inf"),
+    (edited("1200", "x", edited("1,2.5", "1,-inf")), "line 4, column u_Zoë: 'x' is not a finite number"),
+    (edited("phi_port", "phi port", PHI), "the column 'phi port' would be ignored; name it phi_port"),
     (CLEAN + "delta,,,0.5,0.5,\n", "line 9: a second delta row, after line 2"),
     (edited("0.85", "85"), r"line 2: a discount must be in \[0, 1\], not 85"),
     (edited("delta,,,0.9,0.85,\n", ""), "there is no delta row"),
@@ -189,3 +195,67 @@ def test_a_long_table_is_read_as_one_whatever_blocks_pandas_cuts_it_into(tmp_pat
     assert load({-1: "s;last;0,5;s"}).rewards[[0, -1], 0].tolist() == [1200, 0.5]
     with pytest.raises(mg.InvalidGame, match="line 131074 has more cells"):
         load({2**17: "s;long;1;s;2"})
+
+
+@pytest.mark.parametrize("rows", [[0], [1], [5], range(1, 13), range(13)])
+def test_the_horizon_may_be_on_any_rows(duopoly_file, rows):
+    frame = pd.read_csv(duopoly_file)
+    frame.loc[rows, "horizon"] = 5
+    assert mg.load(frame).horizon == 5
+    frame.loc[3, "horizon"] = 4
+    with pytest.raises(mg.InvalidGame, match=r"column horizon: . differs from . on row ., and a table has one horizon"):
+        mg.load(frame)
+
+
+def test_a_horizon_in_a_row_of_its_own_counts(load):
+    assert load(edited("to_state", "to_state,horizon") + "\n,,,,,,7\n").horizon == 7
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "cell", "message"),
+    [
+        *(
+            (name, 0, cell, "resembles horizon")
+            for name in ("Horizon (years)", "horizn", "time_horizon", "PlanningHorizon")
+            for cell in (5, "5 years")
+        ),
+        *(
+            (name, 1, 1, "resembles initial_probability")
+            for name in ("initial_prob", "initial_probabilty", "initialprobability", "P(start)", "initial")
+        ),
+        *((name, 1, 0.5, "resembles end_probability") for name in ("end_prob", "prob. of ending", "termination")),
+        *((name, 1, 0.5, "list the next states") for name in ("probability", "transition_prob")),
+        ("initial_probability", 0, 1, "belongs on the rows of states"),
+        ("end_probability", 0, 0.1, "belongs on the rows of states"),
+    ],
+)
+def test_columns_that_would_be_ignored_by_mistake_are_refused_by_name(duopoly_file, name, row, cell, message):
+    frame = pd.read_csv(duopoly_file).assign(**{name: pd.Series({row: cell})})
+    with pytest.raises(mg.InvalidGame, match=f"{re.escape(name)}.*{message}"):
+        mg.load(frame)
+
+
+def test_columns_of_notes_load(duopoly_file):
+    notes = {
+        "horizon notes": "open-ended",
+        "initial prob source": "our guess",
+        "initial_stock": 0.5,
+        "start": 2024,
+        "end_year": 2030,
+        "horizontal": 3,
+        "state_id": 1,
+        "discount": 0.2,
+        "rain probability": 0.3,
+        "p": 0.5,
+        "a note": 1,
+        "Unnamed: 9": np.nan,
+    }
+    game, plain = mg.load(pd.read_csv(duopoly_file).assign(**notes)), mg.load(duopoly_file)
+    assert game.to_frame().equals(plain.to_frame())
+
+
+def test_a_discount_or_a_player_is_not_dropped_for_a_wrong_header(load):
+    with pytest.raises(mg.InvalidGame, match="the column 'discount' would be ignored, and there is no delta row"):
+        load("state,a_p,u_p,to_state,discount\ns,x,1,s,0.9\n", horizon=3)
+    with pytest.raises(mg.InvalidGame, match="the column 'u q' would be ignored; name it u_q"):
+        load("state,a_p,a q,u_p,u q,to_state\ns,x,,1,2,s\n", horizon=3)

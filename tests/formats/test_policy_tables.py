@@ -87,6 +87,8 @@ FAULTY = [
     ("step,state,a_Ann,a_Bo\n0,open,low,1\n1e15,open,low,1\n", "no rows for step 1"),
     ("step,state,a_Ann,a_Bo\n0.5,open,low,1\n", "line 2, column step: 0.5 is not a whole number"),
     ("step,state,a_Ann,a_Bo\n0,open,low,1\n0,solo,stop,\n1,open,low,1\n", "no rows for step 1, state 'solo'"),
+    (JOINT.replace("probability", "Prob."), "the column 'Prob.' resembles probability"),
+    ("state,a_Ann,a_Bo,valid for (steps)\nopen,low,1,3\nsolo,stop,,\n", "resembles valid_for"),
     ("state,a_Ann,u_Ann,to_state\nopen,low,1,open\n", "found no header; a policy table has"),
 ]
 
@@ -95,6 +97,34 @@ FAULTY = [
 def test_faults(load, text, message):
     with pytest.raises(mg.InvalidPolicy, match=f"policy.csv: .*{message}"):
         load(text)
+
+
+@pytest.mark.parametrize("horizon", [4, None])
+@pytest.mark.parametrize("steps", [1, 2, 3])
+def test_a_file_cut_between_steps_is_refused(folder, load, horizon, steps):
+    game = GAME.replace(horizon=horizon)
+    random_policy(0, game, "pure", 4).save(folder / "whole.csv")
+    lines = (folder / "whole.csv").read_text().splitlines(keepends=True)
+    with pytest.raises(mg.InvalidPolicy, match=f"num_steps is 4, but the last rows are for step {steps - 1}"):
+        load("".join(lines[: 1 + steps * game.num_states]), game)
+
+
+def test_a_policy_stops_before_the_horizon_only_if_it_says_so(folder, load):
+    game, policy = GAME.replace(horizon=4), random_policy(0, GAME, "product", 2)
+    frame = policy.to_frame()
+    for unsaid in (frame.to_csv(), random_policy(0, GAME, "product", 4).to_frame().query("step < 2")):
+        with pytest.raises(mg.InvalidPolicy, match=r"for step 1, and the horizon is 4.*num_steps that says 2"):
+            load(unsaid, game) if isinstance(unsaid, str) else mg.load_policy(unsaid, game)
+    policy.save(folder / "short.csv")
+    for said in (frame, folder / "short.csv"):
+        assert joints(mg.load_policy(said, game)).tolist() == joints(policy).tolist()
+    assert load(frame.assign(num_steps=2).to_csv(), game).num_steps == 2
+    assert load(frame.query("step == 0").to_csv(), game).is_stationary
+
+
+def test_rows_of_probability_zero_may_name_unavailable_actions(load):
+    for text in (JOINT + "open,gone,1.0,0\nopen,low,9,0\n", MARGINAL + "open,Ann,gone,0\nopen,Ann,lost,0\n"):
+        assert joints(load(text)).tolist() == [0.25, 0, 0.75, 0, 0, 1, 1]
 
 
 def test_a_table_needs_its_game(load):

@@ -103,6 +103,38 @@ def test_a_plain_game_is_written_in_sgamesolvers_layout(tmp_path, duopoly_file):
     ]
 
 
+def test_lists_of_successors_are_quoted_as_sgamesolver_unquotes_them():
+    cells = labelled(["-1", "{a}"]).to_frame().to_state.tolist()
+    assert cells[1:4] == ['"{a}": 1.0', '"-1": 0.5, "{a}": 0.5', "-1"]
+
+
+@pytest.mark.parametrize("label", [(0, 1), "t:1", 'a "b"'])
+def test_states_that_sgamesolver_cannot_read_in_a_list_get_phi_columns(tmp_path, label):
+    game, path = labelled([label, "other"]), tmp_path / "game.csv"
+    game.save(path)
+    assert pd.read_csv(path).columns[-2:].tolist() == [f"phi_{label}", "phi_other"]
+    assert_same(game, mg.load(path))
+    game.save(path, layout="to_state")
+    assert pd.read_csv(path).columns[-1] == "to_state"
+    assert_same(game, mg.load(path))
+
+
+def test_a_large_table_gets_phi_columns_only_for_sgamesolver(tmp_path):
+    states = [(0, number) for number in range(501)]
+    game = mg.Game.from_rows(np.ones((501, 1)), np.zeros(501), np.eye(501), discount=0.5, states=states)
+    for layout, columns in ((None, 4), ("sgamesolver", 504)):
+        game.save(tmp_path / "game.csv", layout=layout)
+        assert pd.read_csv(tmp_path / "game.csv", nrows=0).shape[1] == columns
+
+
+def test_the_layout_for_sgamesolver_refuses_what_it_would_misread(tmp_path):
+    game, path = labelled(["=a", "b"]).replace(horizon=3), tmp_path / "game.csv"
+    with pytest.raises(mg.InvalidInput, match="for sgamesolver cannot hold the label '=a', nor a horizon"):
+        game.save(path, layout="sgamesolver")
+    game.save(path, layout="sgamesolver", drop=["labels", "horizon"])
+    assert (mg.load(path).states, mg.load(path).horizon) == (("0", "1"), None)
+
+
 LOSSES = {
     "noise": lambda: random_game(0, horizon=2, noise=mg.Gaussian(1.0)),
     "estimated": lambda: random_game(0, horizon=2).replace(estimated=True),
@@ -142,6 +174,8 @@ def test_stata_keeps_the_labels_that_it_can(tmp_path):
     ("name", "options", "message"),
     [
         ("game.xls", {}, r"cannot be saved as \.xls; use one of \.zip, \.csv"),
+        *((f"game.{end}", {}, f"cannot be saved as .{end}") for end in ("npz", "mat", "pkl", "h5", "bz2")),
+        ("game.tsv", {"layout": "sgamesolver"}, "sgamesolver does not read"),
         ("game.csv", {"layout": "payoff"}, "layout must be one of to_state, phi"),
         ("game.zip", {"layout": "phi"}, r"not for \.zip"),
         ("game.csv", {"drop": ["nose"]}, "did you mean 'noise'"),
@@ -183,6 +217,16 @@ def test_stata_floats_and_value_labels(tmp_path, duopoly_file):
     frame = pd.read_csv(duopoly_file, dtype={"u_north": "float32", "u_south": "float32", "a_north": "category"})
     frame.fillna({"a_south": "", "to_state": ""}).to_stata(tmp_path / "game.dta", write_index=False)
     assert_same(mg.load(duopoly_file), mg.load(tmp_path / "game.dta"))
+
+
+def test_stata_value_labels_may_repeat_only_in_notes(tmp_path, duopoly_file):
+    frame, path = mg.load(duopoly_file).to_frame(), tmp_path / "game.dta"
+    codes, labels = np.arange(len(frame)) % 2, {0: "unknown", 1: "unknown"}
+    frame.assign(source=codes).to_stata(path, write_index=False, value_labels={"source": labels})
+    assert_same(mg.load(duopoly_file), mg.load(path))
+    frame.assign(a_north=codes).to_stata(path, write_index=False, value_labels={"a_north": labels})
+    with pytest.raises(mg.InvalidGame, match="two codes of the column a_north share a value label"):
+        mg.load(path)
 
 
 @pytest.mark.parametrize("suffix", [".dta", ".xlsx"])

@@ -114,12 +114,35 @@ def test_mdptoolbox_models_have_its_values(seed, states, actions, reward_axes, a
         ([np.ones((2, 3, 3)) / 3, np.zeros((2, 3)), 0.9], r"R must be \(3,\), \(3, 2\)"),
         ([np.ones((2, 3, 3)) / 3, np.zeros((1, 3, 3)), 0.9], "R is for 1 actions"),
         ([np.ones((2, 3, 3)) / 4, np.zeros(3), 0.9], "sum to 0.75"),
+        ([np.ones((2, 2, 2)) / 2, [np.arange(2), np.zeros(2)], 0.9], "one for each state or one for each action"),
         ([mdp.FiniteHorizon(*example.forest(), 0.9, 3, h=[0, 1, 2])], "terminal rewards"),
     ],
 )
 def test_mdptoolbox_faults(arguments, message):
     with pytest.raises(mg.InvalidGame, match=message):
         interop.from_mdptoolbox(*arguments)
+
+
+@pytest.mark.parametrize("states", [2, 3])
+def test_solvers_keep_rewards_in_either_order(states):
+    moves, rewards = example.small() if states == 2 else example.forest()
+    solver = mdp.PolicyIteration(moves, rewards, 0.9)
+    solver.run()
+    for arguments in ([solver], [mdp.QLearning(moves, rewards, 0.9)], [solver.P, solver.R, 0.9]):
+        game = interop.from_mdptoolbox(*arguments)
+        assert mg.solve(game).values[:, 0] == pytest.approx(solver.V, abs=1e-4)
+        assert states == 3 or pytest.approx([42.44, 36.05], abs=0.005) == solver.V
+
+
+@pytest.mark.parametrize("by_successor", [False, True])
+@pytest.mark.parametrize("junk", [[1, 0], [0, 0], [np.nan, np.nan]])
+def test_mdptoolbox_actions_that_are_not_available(by_successor, junk):
+    moves = np.array([[junk, [1, 0]], np.eye(2), [[0.8, 0.2], [0.6, 0.4]]])
+    rewards = np.array([[-np.inf, 2, 5], [0, 2, 0.2]])
+    game = interop.from_mdptoolbox(moves, rewards.T[..., None].repeat(2, 2) if by_successor else rewards, 0.9)
+    assert game.spaces.menu(0, 0) == (1, 2)
+    certificate = mg.certify(game, interop.policy_from_quantecon(game, (2, 0)))
+    assert certificate.values[:, 0] == pytest.approx([42.372881, 38.135593]) and certificate.perfect_gap < 1e-9
 
 
 NOSDE = (
@@ -161,6 +184,24 @@ def test_sgamesolver_games_and_strategies(arguments):
         assert certificate.perfect_gap < 1e-9
     if len(arguments) == 1:
         assert (game.states, game.spaces.menu(1, 1)) == (("left", "right"), ("keep", "send"))
+
+
+def test_sgamesolver_strategies_may_list_unavailable_actions(tmp_path):
+    model = SimpleNamespace(
+        u=np.array([[[-np.inf, 1, 2]]]),
+        phi=np.ones((1, 3, 1)),
+        delta=np.array([0.5]),
+        nums_actions=np.array([[3]]),
+        state_labels=["only"],
+        player_labels=["me"],
+        action_labels=[[["a", "b", "c"]]],
+    )
+    interop.from_sgamesolver(model).save(tmp_path / "game.zip")
+    for game in (interop.from_sgamesolver(model), mg.load(tmp_path / "game.zip")):
+        for strategy in ([0, 1, 0], [1, 0, np.nan], [1, 0]):
+            assert interop.policy_from_sgamesolver(game, [[strategy]]).to_frame().a_me.tolist() == ["b"]
+        with pytest.raises(mg.InvalidPolicy, match="plays action number 0, which is not available"):
+            interop.policy_from_sgamesolver(game, [[[1, 0, 0]]])
 
 
 def test_sgamesolver_zero_rows_end_the_game_and_short_rows_need_asking_for():

@@ -118,3 +118,20 @@ def test_a_bad_step_is_named_by_place(result, message):
 def test_a_bad_batched_step_is_refused(step, message):
     with pytest.raises(mg.InvalidGame, match=message):
         mg.Game.from_function(7, [2, 2], step, horizon=1, batched=True)
+
+
+@pytest.mark.parametrize(("starts", "successors", "most_rows"), [(1000, 1, 2**16), (100, 512, 2**13)])
+def test_batches_stay_small_when_later_states_are_wider(starts, successors, most_rows):
+    sizes = []
+
+    def step(states, actions):
+        sizes.append(len(states))
+        return actions, np.broadcast_to(states[:, None], (len(states), successors)), np.eye(successors)[0]
+
+    def counts(states):
+        return np.where(states[:, None] == 0, [2, 2, 2], [6, 6, 6])
+
+    game = mg.Game.from_function(range(starts), counts, step, discount=0.5, batched=True)
+    assert sum(sizes) == game.num_rows == 8 + 216 * (starts - 1)
+    assert most_rows - 216 < max(sizes) <= most_rows
+    assert game.transitions.indices.tolist() == np.repeat(range(starts), game.actions.prod(axis=1)).tolist()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from io import BufferedReader
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from markovgames.errors import InvalidGame, InvalidInput, InvalidPolicy, TooLarge, require_choice
 from markovgames.formats.archive.game import read_game, write_game
 from markovgames.formats.archive.policy import read_policy, write_policy
-from markovgames.formats.atomic import replacing
+from markovgames.formats.atomic import replacing, require_folder
 from markovgames.formats.nfg import nfg_text, read_nfg
 from markovgames.formats.omissions import check_drop
 from markovgames.formats.text import read_text
@@ -23,25 +24,41 @@ from markovgames.runtime.extras import require_extra
 
 if TYPE_CHECKING:
     import pandas as pd
+    from numpy.typing import ArrayLike
 
     from markovgames.formats.tables.table import Header, Table
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".dta")
 _UNREADABLE = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".json", ".parquet", ".gz", ".efg")
-_GAME_LAYOUTS, _NFG_LAYOUTS = ("to_state", "phi"), ("payoff", "outcome", "counts")
+# Endings that promise no other format, as in "run_0.9", and so may hold our own.
+_NEUTRAL = re.compile(r"|\.game|\.policy|\.[0-9]+")
+_GAME_LAYOUTS, _NFG_LAYOUTS = ("to_state", "phi", "sgamesolver"), ("payoff", "outcome", "counts")
 
 
 def load(
     path: str | PathLike[str] | pd.DataFrame,
     *,
-    discount: Any = None,
+    discount: ArrayLike | None = None,
     horizon: int | None = None,
     terminating: bool = False,
 ) -> Game:
-    """Read a game table (CSV, TSV, .xlsx, .dta or a DataFrame), a Gambit .nfg file or a saved game.
+    """Read a game.
 
-    `discount` and `horizon`, if given, replace the file's. With `terminating`, probability missing from a table's
-    row ends the game instead of being an error.
+    Parameters
+    ----------
+    path : str, path-like or pandas.DataFrame
+        A game table (CSV, TSV, .xlsx, .dta or a DataFrame), a Gambit .nfg file or a saved game.
+    discount : float or array_like, shape (players,), optional
+        Replaces the file's.
+    horizon : int, optional
+        Replaces the file's.
+    terminating : bool
+        Whether probability missing from a table's row ends the game, rather than being an error.
+
+    Raises
+    ------
+    InvalidGame
+        If the file does not describe a game. The message names the line and column.
     """
     with _opened(path) as source:
         if _is_saved(source):
@@ -55,12 +72,28 @@ def load(
             with _blamed_on(source, InvalidGame):
                 table = _read_table(source, GAME_HEADER)
                 return game_from_table(table, discount=discount, horizon=horizon, terminating=terminating)
-    changes = {name: value for name, value in (("discount", discount), ("horizon", horizon)) if value is not None}
-    return game.replace(**changes) if changes else game
+    if discount is None and horizon is None:
+        return game
+    return game.replace(
+        discount=game.discount if discount is None else discount, horizon=game.horizon if horizon is None else horizon
+    )
 
 
 def load_policy(path: str | PathLike[str] | pd.DataFrame, game: HasSpaces | Spaces | None = None) -> Policy:
-    """Read a policy table (CSV, TSV, .xlsx, .dta or a DataFrame) or a saved policy, and check that it fits `game`."""
+    """Read a policy, and check that it fits `game`.
+
+    Parameters
+    ----------
+    path : str, path-like or pandas.DataFrame
+        A policy table (CSV, TSV, .xlsx, .dta or a DataFrame) or a saved policy.
+    game : Game, Simulator or Spaces, optional
+        What the policy is for. A table needs it.
+
+    Raises
+    ------
+    InvalidPolicy
+        If the file does not describe a policy for this game.
+    """
     with _opened(path) as source:
         if _is_saved(source):
             return read_policy(source.name, None if game is None else spaces_of(game))
@@ -69,22 +102,25 @@ def load_policy(path: str | PathLike[str] | pd.DataFrame, game: HasSpaces | Spac
         with _blamed_on(source, InvalidPolicy):
             if game is None:
                 raise InvalidPolicy("a policy table needs its game: call load_policy(path, game)")
-            return policy_from_table(_read_table(source, POLICY_HEADER), spaces_of(game))
+            horizon, made_steps = getattr(game, "horizon", None), getattr(source, "attrs", {}).get("num_steps")
+            return policy_from_table(_read_table(source, POLICY_HEADER), spaces_of(game), horizon, made_steps)
 
 
 def save_game(game: Game, path: str | PathLike[str], *, drop: Iterable[str] = (), layout: str | None = None) -> None:
     suffix, dropped = check_destination(path, "game"), check_drop(drop)
+    if suffix == ".tsv" and layout == "sgamesolver":
+        raise InvalidInput("sgamesolver does not read .tsv files; use .csv, .xlsx or .dta")
     if suffix in _TABLES:
         from markovgames.formats.tables.kinds import BY_SUFFIX
         from markovgames.formats.tables.write_game import game_frame
 
-        frame = game_frame(game, BY_SUFFIX[suffix], dropped, _layout(layout, _GAME_LAYOUTS) or "to_state")
+        frame = game_frame(game, BY_SUFFIX[suffix], dropped, _layout(layout, _GAME_LAYOUTS))
         with replacing(path) as file:
             BY_SUFFIX[suffix].write(frame, file)
     elif suffix == ".nfg":
         text = nfg_text(game, Path(path).stem, dropped, _layout(layout, _NFG_LAYOUTS) or "payoff")
         with replacing(path) as file:
-            file.write(text.encode(errors="backslashreplace"))
+            file.write(text.encode())
     else:
         _layout(layout, ())
         write_game(game, path)
@@ -133,10 +169,9 @@ def check_destination(path: str | PathLike[str], kind: str = "policy") -> str:
     """The suffix, unless it promises a format that we cannot write or the folder is not there."""
     path = Path(path).expanduser()
     suffix, known = path.suffix.lower(), [".zip", *_TABLES, *([".nfg"] if kind == "game" else [])]
-    if suffix not in known and suffix in (*_UNREADABLE, ".txt", ".nfg"):
+    if suffix not in known and not _NEUTRAL.fullmatch(suffix):
         raise InvalidInput(f"{path}: a {kind} cannot be saved as {path.suffix}; use one of {', '.join(known)}")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
+    require_folder(path)
     if suffix == ".xlsx":
         require_extra("openpyxl", "excel")
     return suffix

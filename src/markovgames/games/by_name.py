@@ -7,6 +7,8 @@ from difflib import get_close_matches
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
+from numpy.typing import ArrayLike
+
 from markovgames.errors import InvalidInput, require_choice
 from markovgames.games import GALLERY
 from markovgames.model.game import Game
@@ -36,12 +38,14 @@ def parameters(function: Callable[..., Game]) -> dict[str, inspect.Parameter]:
     return dict(inspect.signature(function, eval_str=True).parameters)
 
 
-def build(text: str, *, discount: Any = None, horizon: int | None = None, **changes: Any) -> Game:
+def build(text: str, *, discount: ArrayLike | None = None, horizon: int | None = None, **changes: Any) -> Game:
     """The game `name` or `name:parameter=value,...`. Any other arguments replace its own."""
     function, given = read_name(text)
     known, given = parameters(function), given | changes
     # A game's structure may depend on its horizon or discount, so the function gets them if it can.
-    timing = {key: value for key, value in (("discount", discount), ("horizon", horizon)) if value is not None}
+    timing: dict[str, Any] = {
+        key: value for key, value in (("discount", discount), ("horizon", horizon)) if value is not None
+    }
     if timing.keys() <= known.keys() and not isinstance(discount, Sequence):
         return function(**given | timing)
     if horizon is not None and "horizon" in known:

@@ -6,9 +6,9 @@ if the probabilities add up to more than 1, and falls if to less. docs/hardness-
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.errors import InvalidGame, InvalidInput
 from markovgames.hardness.circuit import Circuit
@@ -44,7 +44,7 @@ class CompiledBimatrix:
         return f"CompiledBimatrix({rows}×{columns}, gates={len(self.circuit)}, eps={self.eps:.3g})"
 
 
-def compile_bimatrix(game: Game | Any, eps: float = 0.01) -> CompiledBimatrix:
+def compile_bimatrix(game: Game | ArrayLike, eps: float = 0.01) -> CompiledBimatrix:
     """The Nash problem of a matrix game as a circuit, to a gap of `eps` in the game's own payoffs.
 
     `game` is a pair of (rows, columns) matrices, the row player's payoffs and the column player's, or a `Game` with
@@ -74,7 +74,7 @@ def _payoffs_and_bar(player: str, rival: str, payoffs: np.ndarray) -> Iterator[G
     yield Comparison(f"{player}_bar", 0.5, f"{player}_half_total")
 
 
-def _matrix_game(game: Game | Any) -> Game:
+def _matrix_game(game: Game | ArrayLike) -> Game:
     if isinstance(game, Game):
         if (game.num_states, game.num_players, game.horizon) != (1, 2, 1):
             raise InvalidGame(f"a matrix game has one state, two players and a horizon of 1, unlike {game!r}")

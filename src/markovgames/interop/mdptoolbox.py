@@ -1,31 +1,50 @@
 """pymdptoolbox's arrays and solver objects. The library itself is not needed."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from markovgames.errors import InvalidGame
 from markovgames.model.game import Game
+from markovgames.model.layer import Matrix
 from markovgames.model.validation import as_numbers
 
 
+class Solver(Protocol):
+    """What is read of a pymdptoolbox solver."""
+
+    P: Any
+    R: Any
+    discount: float
+
+
 def from_mdptoolbox(
-    transitions: Any,
-    rewards: Any = None,
+    transitions: Solver | Sequence[Matrix] | np.ndarray,
+    rewards: Matrix | Sequence[Matrix] | None = None,
     discount: float | None = None,
     *,
     horizon: int | None = None,
-    initial: Any = None,
+    initial: ArrayLike | None = None,
     terminating: bool = False,
 ) -> Game:
-    """From one of its solver objects, or from P, R and the discount.
+    """A game from one of pymdptoolbox's solver objects, or from P, R and the discount.
 
-    P is (actions, states, states), or a list of matrices, dense or sparse. R is (states,), (states, actions), or
-    like P, with a reward for each successor.
+    Parameters
+    ----------
+    transitions : solver, or P
+        P is (actions, states, states), or a list of matrices, dense or sparse.
+    rewards : R, optional
+        (states,), (states, actions), or like P, with a reward for each successor. A tuple of vectors, as solvers keep
+        R, has one for each action. An action whose reward is −inf is left out, and the others keep their numbers as
+        labels.
+    discount, horizon, initial, terminating : optional
+        As for `Game`. They replace the solver's.
     """
     if rewards is None:
-        model = transitions
+        model: Any = transitions
         if not hasattr(model, "P"):
             raise InvalidGame(f"expected a pymdptoolbox solver, or P and R, not one {type(model).__name__}")
         if hasattr(model, "N"):  # FiniteHorizon, whose last column of values is the terminal reward
@@ -33,7 +52,7 @@ def from_mdptoolbox(
                 raise InvalidGame("FiniteHorizon's terminal rewards h are not supported; use Game.from_steps")
             horizon = model.N if horizon is None else horizon
         discount = model.discount if discount is None else discount
-        transitions, rewards = model.P, np.column_stack(model.R)
+        transitions, rewards = model.P, model.R  # QLearning keeps R as it was given
     if discount is None and horizon is None:
         raise InvalidGame("give a discount or a horizon")
     moves = _rows_by_state(transitions, "P")
@@ -53,8 +72,17 @@ def from_mdptoolbox(
             f"R is for {paid.shape[0] // paid.shape[1]} actions and {paid.shape[1]} states, "
             f"and P for {rows // states} and {states}"
         )
-    entries = moves.tocoo()
-    return Game.from_outcomes(actions, entries.row, entries.col, entries.data, paid[entries.coords], **options)
+    # An unavailable action may have no transitions, and then needs an outcome to pay its −inf.
+    entries, empty = moves.tocoo(), np.flatnonzero(np.diff(moves.indptr) == 0)
+    unavailable = np.unique(empty[(marks := paid[empty].tocoo()).row[marks.data == -np.inf]])
+    return Game.from_outcomes(
+        actions,
+        np.append(entries.row, unavailable),
+        np.pad(entries.col, (0, len(unavailable))),
+        np.pad(entries.data, (0, len(unavailable))),
+        np.append(paid[entries.coords], np.full(len(unavailable), -np.inf)),
+        **options,
+    )
 
 
 def _has_matrices(given: Any) -> bool:
@@ -78,6 +106,13 @@ def _rows_by_state(matrices: Any, name: str) -> sparse.csr_array:
 
 def _row_rewards(rewards: Any, states: int, actions: int) -> np.ndarray:
     table = as_numbers(rewards.toarray() if sparse.issparse(rewards) else rewards, "R", InvalidGame, copy=False)
+    if table.shape == (actions, states) and isinstance(rewards, tuple | list) and isinstance(rewards[0], np.ndarray):
+        if states == actions and isinstance(rewards, list) and (table != table.T).any():
+            raise InvalidGame(
+                f"R is a list of {states} vectors, which may be one for each state or one for each action; "
+                "pass an array of shape (states, actions)"
+            )
+        table = table.T
     if table.shape not in ((states,), (states, actions)):
         raise InvalidGame(
             f"R must be {(states,)}, {(states, actions)} or {(actions, states, states)}, not {table.shape}"

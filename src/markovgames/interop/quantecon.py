@@ -1,38 +1,67 @@
 """QuantEcon's `DiscreteDP`, in its product and state-action-pair forms. The library itself is not needed."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from markovgames.errors import InvalidGame, InvalidPolicy
 from markovgames.model.game import Game
 from markovgames.model.labels import ActionLabels
+from markovgames.model.layer import Matrix
 from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import starts_of
 from markovgames.model.validation import Faults, as_numbers
 
 
+class DiscreteDP(Protocol):
+    """What is read of QuantEcon's model."""
+
+    R: Any
+    Q: Any
+    beta: float
+    s_indices: Any
+    a_indices: Any
+
+
+class SolveResult(Protocol):
+    sigma: np.ndarray
+
+
 def from_quantecon(
-    model: Any,
-    transitions: Any = None,
+    model: DiscreteDP | ArrayLike,
+    transitions: Matrix | None = None,
     discount: float | None = None,
-    s_indices: Any = None,
-    a_indices: Any = None,
+    s_indices: ArrayLike | None = None,
+    a_indices: ArrayLike | None = None,
     *,
     horizon: int | None = None,
-    initial: Any = None,
+    initial: ArrayLike | None = None,
     terminating: bool = False,
 ) -> Game:
-    """From a `DiscreteDP`, or from the arguments that build one: R, Q, beta, and the indices of the pair form.
+    """A game from a `DiscreteDP`, or from the arguments that build one.
 
-    An action whose reward is −inf is left out. The others keep their numbers as labels.
+    Parameters
+    ----------
+    model : DiscreteDP, or R
+        R is (states, actions) or (pairs,). An action whose reward is −inf is left out, and the others keep their
+        numbers as labels.
+    transitions : Q, optional
+        (states, actions, states), or (pairs, states), dense or sparse.
+    discount : float, optional
+        Replaces the model's beta.
+    s_indices, a_indices : array_like, shape (pairs,), optional
+        The state and action of each pair, in any order.
+    horizon, initial, terminating : optional
+        As for `Game`.
     """
     if transitions is None:
-        if not hasattr(model, "s_indices"):
-            raise InvalidGame(f"expected a DiscreteDP, or R and Q, not one {type(model).__name__}")
-        discount = model.beta if discount is None else discount
-        model, transitions, s_indices, a_indices = model.R, model.Q, model.s_indices, model.a_indices
+        given: Any = model
+        if not hasattr(given, "s_indices"):
+            raise InvalidGame(f"expected a DiscreteDP, or R and Q, not one {type(given).__name__}")
+        discount = given.beta if discount is None else discount
+        model, transitions, s_indices, a_indices = given.R, given.Q, given.s_indices, given.a_indices
     if discount is None and horizon is None:
         raise InvalidGame("give a discount or a horizon")
     rewards = as_numbers(model, "R", InvalidGame, copy=False)
@@ -68,9 +97,17 @@ def from_quantecon(
     )
 
 
-def policy_from_quantecon(game: Game, sigma: Any) -> Policy:
-    """From a solver's result or its action numbers: (states,), or (steps, states) from `backward_induction`."""
-    chosen = np.atleast_2d(getattr(sigma, "sigma", sigma))
+def policy_from_quantecon(game: Game, sigma: SolveResult | ArrayLike) -> Policy:
+    """A policy from QuantEcon's answer, or from pymdptoolbox's `solver.policy`.
+
+    Parameters
+    ----------
+    game : Game
+        One player, whose actions are labelled by their numbers in the model.
+    sigma : result or array_like
+        A solver's result, or its action numbers: (states,), or (steps, states) from `backward_induction`.
+    """
+    chosen = np.atleast_2d(np.asarray(getattr(sigma, "sigma", sigma)))
     if game.num_players != 1 or chosen.shape[1:] != (game.num_states,) or chosen.dtype.kind not in "iu":
         raise InvalidPolicy(f"sigma must hold an action number for each of one player's {game.num_states:,} states")
     spaces, counts = game.spaces, game.actions[:, 0]

@@ -6,24 +6,25 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from markovgames.errors import InvalidGame, InvalidInput
 from markovgames.model import words
-from markovgames.model.building.arrays import rows_from_arrays
-from markovgames.model.building.functions import explore, start_distribution
+from markovgames.model.building.arrays import ArraysByState, rows_from_arrays
+from markovgames.model.building.functions import Actions, Start, explore, start_distribution
 from markovgames.model.building.outcomes import layer_from_outcomes
 from markovgames.model.copies import Immutable
 from markovgames.model.graph import state_edges, successors_first
 from markovgames.model.labels import Labels, label_text
-from markovgames.model.layer import Layer, make_layer
+from markovgames.model.layer import Layer, Matrix, make_layer
 from markovgames.model.noise import Bernoulli, Gaussian, Outcomes
 from markovgames.model.objective import Objective, check_discount, make_objective
 from markovgames.model.runs import frozen
-from markovgames.model.spaces import Spaces
+from markovgames.model.spaces import LabelOptions, Spaces
 from markovgames.model.summary import Summarized, Summary, by_player, players_note
 from markovgames.model.validation import ROUNDING, Faults, as_numbers, as_whole_number, normalise_runs
 from markovgames.runtime.memory import format_bytes
@@ -32,19 +33,49 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+class GameOptions(LabelOptions, total=False):
+    """The keywords of `Game.from_rows`."""
+
+    discount: ArrayLike
+    horizon: int | None
+    initial: ArrayLike | None
+    terminating: bool
+    noise: Bernoulli | Gaussian | None
+
+
+class GameChanges(TypedDict, total=False):
+    """The keywords of `Game.replace`."""
+
+    discount: ArrayLike
+    horizon: int | None
+    initial: ArrayLike | None
+    estimated: bool
+
+
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Game(Summarized, Immutable):
     """An immutable stochastic game. Build one with a `from_` method or `markovgames.load`.
 
     A row is a (state, joint action). Rows run state by state, with the last player's action fastest.
-    The `from_` methods share these options:
+    A reward of −inf for a player, whatever the others do, removes that player's action. The other actions keep their
+    labels, and the transitions of the removed rows are not read.
 
-    - `discount`: one number or one for each player, in [0, 1].
-    - `horizon`: the number of steps, or None for no end.
-    - `initial`: the distribution of the first state; uniform by default.
-    - `terminating`: whether probability missing from a row ends the game, rather than being an error.
-    - `noise`: `Bernoulli` or `Gaussian`, for simulation to draw rewards from.
-    - `states`, `players`, `action_labels`: labels, as for `Spaces`.
+    The `from_` methods share these parameters.
+
+    Parameters
+    ----------
+    discount : float or array_like, shape (players,)
+        In [0, 1].
+    horizon : int, optional
+        The number of steps, or None for no end.
+    initial : array_like, shape (states,), optional
+        The distribution of the first state; uniform by default.
+    terminating : bool
+        Whether probability missing from a row ends the game, rather than being an error.
+    noise : Bernoulli or Gaussian, optional
+        What simulation draws rewards from.
+    states, players, action_labels : optional
+        Labels, as for `Spaces`.
     """
 
     layers: tuple[Layer, ...]  # one for all steps, or one for each
@@ -56,9 +87,9 @@ class Game(Summarized, Immutable):
     def __init__(
         self,
         layers: Sequence[Layer],
-        discount: Any = 1.0,
+        discount: ArrayLike = 1.0,
         horizon: int | None = None,
-        initial: Any = None,
+        initial: ArrayLike | None = None,
         estimated: bool = False,
     ) -> None:
         spaces = layers[0].spaces
@@ -71,61 +102,105 @@ class Game(Summarized, Immutable):
             initial=check_initial(initial, spaces),
             estimated=bool(estimated),
         )
-        _ = self.objective  # which refuses a game whose values are not defined
+        objective = self.objective  # which refuses a game whose values are not defined
+        for layer in layers:
+            if layer.rescaled:
+                layer.rescaled.require_harmless(objective.effective_horizon.max())
 
     @classmethod
     def from_rows(
         cls,
-        actions: Any,
-        rewards: Any,
-        transitions: Any,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        transitions: Matrix,
         *,
-        discount: Any = 1.0,
+        discount: ArrayLike = 1.0,
         horizon: int | None = None,
-        initial: Any = None,
+        initial: ArrayLike | None = None,
         terminating: bool = False,
         noise: Bernoulli | Gaussian | None = None,
-        **labels: Any,
+        **labels: Unpack[LabelOptions],
     ) -> Game:
-        """From `actions` (states, players), `rewards` (rows, players) and `transitions` (rows, states), maybe CSR."""
+        """A game from the three arrays of the model. The keywords are described under `Game`.
+
+        Parameters
+        ----------
+        actions : array_like, shape (states, players)
+            The numbers of actions.
+        rewards : array_like, shape (rows, players)
+            With one player, the shape may be (rows,).
+        transitions : array_like or sparse matrix, shape (rows, states)
+            The probabilities of the next state.
+
+        Examples
+        --------
+        >>> Game.from_rows([[2], [1]], [5, 10, -1], [[0.5, 0.5], [0, 1], [0, 1]], discount=0.95)
+        Game(states=2, players=1, rows=3, discount=0.95, horizon=None)
+        """
         layer = make_layer(Spaces(actions, **labels), rewards, transitions, terminating=terminating, noise=noise)
         return cls([layer], discount, horizon, initial)
 
     @classmethod
-    def from_arrays(cls, rewards: Any, transitions: Any, **options: Any) -> Game:
-        """From `rewards[s][player, a1, ..., am]` and `transitions[s][a1, ..., am, next state]`."""
+    def from_arrays(cls, rewards: ArraysByState, transitions: ArraysByState, **options: Unpack[GameOptions]) -> Game:
+        """A game from dense arrays for each state. The keywords are described under `Game`.
+
+        Parameters
+        ----------
+        rewards : sequence of array_like
+            Indexed as `rewards[state][player, a1, ..., am]`.
+        transitions : sequence of array_like
+            Indexed as `transitions[state][a1, ..., am, next state]`.
+        """
         return cls.from_rows(*rows_from_arrays(rewards, transitions), **options)
 
     @classmethod
     def from_outcomes(
         cls,
-        actions: Any,
-        rows: Any,
-        successors: Any,
-        probabilities: Any,
-        rewards: Any,
+        actions: ArrayLike,
+        rows: ArrayLike,
+        successors: ArrayLike,
+        probabilities: ArrayLike,
+        rewards: ArrayLike,
         *,
-        discount: Any = 1.0,
+        discount: ArrayLike = 1.0,
         horizon: int | None = None,
-        initial: Any = None,
+        initial: ArrayLike | None = None,
         terminating: bool = False,
-        **labels: Any,
+        **labels: Unpack[LabelOptions],
     ) -> Game:
-        """From a list of outcomes, each with its own rewards.
+        """A game from a list of outcomes, each with its own rewards. The keywords are described under `Game`.
 
-        Row `rows[k]` leads with `probabilities[k]` to state `successors[k]`, or to the end if that is -1, and
-        then pays `rewards[k]`.
+        Parameters
+        ----------
+        actions : array_like, shape (states, players)
+            The numbers of actions.
+        rows, successors, probabilities : array_like, shape (outcomes,)
+            Row `rows[k]` leads with `probabilities[k]` to state `successors[k]`, or to the end if that is -1.
+        rewards : array_like, shape (outcomes, players)
+            What each outcome pays.
         """
         layer = layer_from_outcomes(Spaces(actions, **labels), rows, successors, probabilities, rewards, terminating)
         return cls([layer], discount, horizon, initial)
 
     @classmethod
     def from_steps(
-        cls, games: Iterable[Game], *, discount: Any = None, horizon: int | None = None, initial: Any = None
+        cls,
+        games: Iterable[Game],
+        *,
+        discount: ArrayLike | None = None,
+        horizon: int | None = None,
+        initial: ArrayLike | None = None,
     ) -> Game:
         """A time-varying game whose step h has the rewards and transitions of `games[h]`.
 
-        `discount` and `initial` default to the first game's. The games' own horizons play no part.
+        Parameters
+        ----------
+        games : iterable of Game
+            They must have the same states and available actions. Their own horizons play no part.
+        discount, initial : optional
+            By default, the first game's.
+        horizon : int, optional
+            If given, it must be the number of games.
         """
         games = list(games)
         if not games:
@@ -134,7 +209,10 @@ class Game(Summarized, Immutable):
             if not isinstance(game, Game) or game.is_time_varying:
                 raise InvalidGame(f"step {step} must be a Game that does not itself vary with time")
             if difference := game.spaces.difference(games[0].spaces):
-                raise InvalidGame(f"step {step} differs from step 0: {difference}")
+                raise InvalidGame(
+                    f"step {step} differs from step 0: {difference}; if the states or the available actions change "
+                    "with time, make the step part of the state"
+                )
             if discount is None and (game.discount != games[0].discount).any():
                 raise InvalidGame(f"steps 0 and {step} have different discounts; pass one as discount=")
         first = games[0]
@@ -152,11 +230,11 @@ class Game(Summarized, Immutable):
     @classmethod
     def from_function(
         cls,
-        start: Any,
-        actions: Any,
+        start: Start,
+        actions: Actions,
         step: Callable[[Any, Any], Any],
         *,
-        discount: Any = 1.0,
+        discount: ArrayLike = 1.0,
         horizon: int | None = None,
         terminating: bool = False,
         noise: Bernoulli | Gaussian | None = None,
@@ -164,16 +242,24 @@ class Game(Summarized, Immutable):
         batched: bool = False,
         max_states: int = 2_000_000,
     ) -> Game:
-        """From the states that can be reached from `start`: a state, a list of states, or {state: probability}.
+        """A game of the states that can be reached from `start`. Other keywords are described under `Game`.
 
-        `actions` holds a list of labels or a count for each player, or is a function from a state to that.
-        `step(state, actions)` returns `(rewards, next state)`, `(rewards, {next state: probability})` or a list
-        of `Outcome`. A next state of None ends the game.
-
-        If `batched`, states are integers or tuples of d integers. `step` gets states (n,) or (n, d) and action
-        indices (n, players). It returns rewards (n, players) and either next states like those it got, or k next
-        states (n, k) or (n, k, d) and their probabilities (n, k); a row of zeros ends the game. A function
-        `actions` gets states and returns counts (n, players).
+        Parameters
+        ----------
+        start : state, list of states, or {state: probability}
+            States are any hashable values.
+        actions : sequence or callable
+            A list of labels or a count for each player, or a function from a state to that.
+        step : callable
+            `step(state, actions)` returns `(rewards, next state)`, `(rewards, {next state: probability})` or a list
+            of `Outcome`. A next state of None ends the game.
+        batched : bool
+            Whether the functions take arrays. States are then integers or tuples of d integers. `step` gets states
+            (n,) or (n, d) and action indices (n, players). It returns rewards (n, players) and either next states like
+            those it got, or k next states (n, k) or (n, k, d) and their probabilities (n, k); a row of zeros ends the
+            game. A function `actions` gets states and returns counts (n, players).
+        max_states : int
+            Finding more states than this raises `TooLarge`.
         """
         from markovgames.model.building.batched import explore_in_batches
 
@@ -192,15 +278,22 @@ class Game(Summarized, Immutable):
         initial[: len(starts)] = as_numbers(list(starts.values()), "the start probabilities", InvalidGame)
         return cls([layer], discount, horizon, initial)
 
-    def replace(self, **changes: Any) -> Game:
+    def replace(self, **changes: Unpack[GameChanges]) -> Game:
         """The same game with another `discount`, `horizon`, `initial` or `estimated`. It shares this one's arrays."""
-        return replace(self, **changes)
+        return replace(self, **changes)  # type: ignore[arg-type]  # __init__ takes more types than the fields hold
 
     def save(self, path: str | PathLike[str], *, drop: Iterable[str] = (), layout: str | None = None) -> None:
-        """Write a file that `markovgames.load` reads. The suffix chooses the format, and .zip holds everything.
+        """Write a file that `markovgames.load` reads.
 
-        `drop` names what a table or .nfg file may leave out. `layout` is "to_state" or "phi" for a table, and
-        "payoff" or "outcome" for .nfg.
+        Parameters
+        ----------
+        path : str or path-like
+            Its suffix chooses the format: .zip, which holds everything, .csv, .tsv, .xlsx, .dta or .nfg.
+        drop : iterable of str
+            What a table or .nfg file may leave out: "labels", "noise", "estimated" or "horizon".
+        layout : str, optional
+            For a table, "to_state", "phi", or "sgamesolver" for one that sgamesolver is sure to read as the same game.
+            For .nfg, "payoff", "outcome" or "counts".
         """
         from markovgames.formats.files import save_game
 
@@ -380,7 +473,7 @@ class Game(Summarized, Immutable):
         )
 
 
-def check_initial(initial: Any, spaces: Spaces) -> np.ndarray:
+def check_initial(initial: ArrayLike | None, spaces: Spaces) -> np.ndarray:
     if initial is None:
         return frozen(np.full(spaces.num_states, 1 / spaces.num_states))
     given = as_numbers(initial, "initial", InvalidGame)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +81,20 @@ class ActionLabels(NamedTuple):
                 raise InvalidGame(f"state number {state}: {len(menus)} lists of actions for {players} players")
             menu_of.extend([known.setdefault(tuple(menu), len(known)) for menu in menus])
         return cls(tuple(known), frozen(np.array(menu_of, np.int64).reshape(-1, players)))
+
+    def with_only(self, kept: np.ndarray, starts: np.ndarray) -> "ActionLabels":
+        """The labels of the actions marked in `kept`, in which each state's player has a run from `starts`."""
+        old_menu_of, sizes = self.menu_of.ravel(), np.diff(starts)
+        menus: dict[Labels, int] = {}
+        menu_of = np.empty(len(sizes), np.int64)
+        for size in np.unique(sizes):
+            choices = np.flatnonzero(sizes == size)
+            marks = kept[starts[choices, None] + np.arange(size)]
+            keys = np.hstack([old_menu_of[choices, None].view(np.uint8), np.packbits(marks, axis=1)])
+            _, firsts, kind_of = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+            kinds = (compress(self.menus[old_menu_of[choices[first]]], marks[first].tolist()) for first in firsts)
+            menu_of[choices] = np.array([menus.setdefault(tuple(menu), len(menus)) for menu in kinds])[kind_of]
+        return ActionLabels(tuple(menus), frozen(menu_of.reshape(self.menu_of.shape)))
 
     def take(self, states: np.ndarray, player: int | np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The labels of many actions at once."""

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from markovgames.errors import InvalidGame, TooLarge
+from markovgames.model.availability import describe_reward, remove_unavailable
 from markovgames.model.copies import Immutable
 from markovgames.model.noise import Bernoulli, Gaussian, Noise, Outcomes
 from markovgames.model.runs import frozen, run_of
@@ -16,6 +18,26 @@ from markovgames.model.sampler import draw_entries
 from markovgames.model.spaces import MOST_ROWS, Spaces
 from markovgames.model.validation import ROUNDING, SUM_TOLERANCE, Faults, as_numbers
 from markovgames.runtime.memory import require_memory
+
+Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
+
+# The share of a value by which rescaling rows may change it. Thirds typed as 0.33333 pass up to a discount of 0.99.
+_RESCALING_TOLERANCE = 1e-3
+
+
+class Rescaled(NamedTuple):
+    """Of the rows whose probabilities were rescaled to sum to 1, the one that was farthest off."""
+
+    row: str  # as messages name it
+    total: float
+
+    def require_harmless(self, effective_horizon: float) -> None:
+        """Each step after the first compounds the difference between the row as it was given and as it is now."""
+        if abs(self.total - 1) * (effective_horizon - 1) > _RESCALING_TOLERANCE:
+            raise InvalidGame(
+                f"{self.row}: the probabilities sum to {self.total:.15g}, not 1, which matters when play counts for "
+                f"{effective_horizon:,.0f} steps; give them more exactly{_ending_advice(self.total)}"
+            )
 
 
 class LayerArrays(NamedTuple):
@@ -37,6 +59,7 @@ class Layer(Immutable):
     noise: Noise | None
     can_terminate: bool
     largest_sum: float
+    rescaled: Rescaled | None = None
 
     @cached_property
     def arrays(self) -> LayerArrays:
@@ -89,28 +112,30 @@ def require_table(rows: float, players: int, entries: float, copies: float = 1) 
 
 def make_layer(
     spaces: Spaces,
-    rewards: Any,
-    transitions: Any,
+    rewards: ArrayLike,
+    transitions: Matrix,
     *,
     terminating: bool = False,
-    may_end: np.ndarray | bool = False,
+    ends: np.ndarray | None = None,
     noise: Noise | None = None,
     describe_row: Callable[[int], str] | None = None,
     copy: bool = True,
 ) -> Layer:
     """Check and freeze one step's arrays. Without `copy`, the caller gives them up.
 
-    `may_end` marks rows that are known to be short on purpose, which `terminating` says of all rows.
+    `ends` is each row's stated probability of ending the game. With `terminating`, all that a row lacks ends it.
+    If some actions are unavailable, the layer's spaces are without them.
     """
     describe = describe_row or spaces.describe_row
     rows = spaces.num_rows
-    if not sparse.issparse(transitions):
-        transitions = as_numbers(transitions, "transitions", InvalidGame, copy=False)
-    if transitions.shape != (rows, spaces.num_states):
+    given: Any = transitions
+    if not sparse.issparse(given):
+        given = as_numbers(given, "transitions", InvalidGame, copy=False)
+    if given.shape != (rows, spaces.num_states):
         raise InvalidGame(
-            f"transitions must have shape (rows, states) = {(rows, spaces.num_states)}, not {transitions.shape}"
+            f"transitions must have shape (rows, states) = {(rows, spaces.num_states)}, not {given.shape}"
         )
-    entries = transitions.nnz if sparse.issparse(transitions) else int(np.count_nonzero(transitions))
+    entries = given.nnz if sparse.issparse(given) else int(np.count_nonzero(given))
     require_table(rows, spaces.num_players, entries, copies=copy)
     rewards = as_numbers(rewards, "rewards", InvalidGame, copy)
     if rewards.shape == (rows,) and spaces.num_players == 1:
@@ -119,29 +144,70 @@ def make_layer(
         raise InvalidGame(
             f"rewards must have shape (rows, players) = {(rows, spaces.num_players)}, not {rewards.shape}"
         )
-    matrix = _as_csr(transitions, copy)
+    matrix = _as_csr(given, copy)
+    is_finite = np.isfinite(rewards).all()
+    if not is_finite and -np.inf in rewards:
+        spaces, kept = remove_unavailable(spaces, rewards, describe)
+        if isinstance(noise, Gaussian) and np.shape(noise.std) == rewards.shape:
+            noise = Gaussian(np.asarray(noise.std)[kept])
+        return make_layer(
+            spaces,
+            rewards[kept],
+            matrix[kept],
+            terminating=terminating,
+            ends=None if ends is None else ends[kept],
+            noise=noise,
+            describe_row=lambda row: describe(kept[row]),
+            copy=False,
+        )
 
     faults = Faults(InvalidGame)
-    _check_entries(spaces, rewards, matrix, describe, faults)
+    if not is_finite:
+        faults.add_where(~np.isfinite(rewards), lambda at: describe_reward(spaces, rewards, at, describe))
+    _check_probabilities(spaces, matrix, ends, describe, faults)
     noise = _check_noise(noise, rewards, describe, faults)
     faults.raise_any()
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    sums = _rescale_rows(matrix, np.logical_or(terminating, may_end), describe)
+    sums = matrix @ np.ones(spaces.num_states)
+    divisors, rescaled = rescaling(sums if ends is None else sums + ends, terminating, describe)
+    if rescaled:
+        matrix.data /= np.repeat(divisors, np.diff(matrix.indptr))
+        sums /= divisors
     for array in (matrix.data, matrix.indices, matrix.indptr):
         frozen(array)
-    largest = float(sums.max())
-    return Layer(
-        spaces,
-        frozen(rewards),
-        matrix,
-        noise,
-        bool(sums.min() < 1 - ROUNDING),
-        largest if largest < 1 - ROUNDING else 1.0,
+    can_terminate, largest = bool(sums.min() < 1 - ROUNDING), float(sums.max())
+    largest = largest if largest < 1 - ROUNDING else 1.0
+    return Layer(spaces, frozen(rewards), matrix, noise, can_terminate, largest, rescaled)
+
+
+def rescaling(
+    totals: np.ndarray, terminating: bool, describe: Callable[[int], str]
+) -> tuple[np.ndarray, Rescaled | None]:
+    """What to divide each row's probabilities by, given their `totals`, and the row that is farthest from 1, if any.
+
+    A row that is clearly off is refused here. Whether the others matter depends on the discount, so `Game` judges it.
+    """
+    rows = np.flatnonzero((totals > 1 + ROUNDING) | ((totals < 1 - ROUNDING) & (not terminating)))
+    if not len(rows):
+        return np.broadcast_to(1.0, totals.shape), None
+    errors = abs(totals[rows] - 1)
+    faults = Faults(InvalidGame)
+    faults.add(
+        rows[errors > SUM_TOLERANCE + ROUNDING],
+        lambda row: f"{describe(row)}: the probabilities sum to {totals[row]:.9g}, not 1{_ending_advice(totals[row])}",
     )
+    faults.raise_any()
+    divisors, worst = np.ones_like(totals), rows[errors.argmax()]
+    divisors[rows] = totals[rows]
+    return divisors, Rescaled(describe(worst), float(totals[worst]))
 
 
-def _as_csr(transitions: Any, copy: bool) -> sparse.csr_array:
+def _ending_advice(total: float) -> str:
+    return "; if the rest ends the game, pass terminating=True (--terminating)" if total < 1 else ""
+
+
+def _as_csr(transitions: Matrix, copy: bool) -> sparse.csr_array:
     given = sparse.csr_array(transitions)
     try:
         given.check_format(full_check=True)
@@ -151,22 +217,15 @@ def _as_csr(transitions: Any, copy: bool) -> sparse.csr_array:
     return sparse.csr_array((as_numbers(given.data, "transitions", InvalidGame, copy), indices, starts), given.shape)
 
 
-def _check_entries(
-    spaces: Spaces,
-    rewards: np.ndarray,
-    matrix: sparse.csr_array,
-    describe: Callable[[int], str],
-    faults: Faults,
+def _check_probabilities(
+    spaces: Spaces, matrix: sparse.csr_array, ends: np.ndarray | None, describe: Callable[[int], str], faults: Faults
 ) -> None:
-    def bad_reward(cell: int) -> str:
-        row, player = divmod(cell, spaces.num_players)
-        return f"{describe(row)}: the reward of {spaces.describe_player(player)} is {rewards[row, player]}"
-
     def bad_probability(entry: int) -> str:
         successor = spaces.describe_state(matrix.indices[entry])
         return f"{describe(run_of(matrix.indptr, entry))}: the probability of {successor} is {matrix.data[entry]:g}"
 
-    faults.add_where(~np.isfinite(rewards), bad_reward)
+    if ends is not None:
+        faults.add_where(~(ends >= -1e-15), lambda row: f"{describe(row)}: {ends[row]:g} is not a probability")
     # One minus a sum of probabilities can round to -1e-16, which means 0.
     if not (matrix.data.min(initial=0) >= 0 and matrix.data.max(initial=0) < np.inf):
         faults.add_where(~(np.isfinite(matrix.data) & (matrix.data >= -1e-15)), bad_probability)
@@ -191,22 +250,3 @@ def _check_noise(
     elif not isinstance(noise, Outcomes | None):
         raise InvalidGame(f"noise must be Bernoulli(...), Gaussian(...) or None, not {noise!r}")
     return noise
-
-
-def _rescale_rows(matrix: sparse.csr_array, may_be_short: np.ndarray, describe: Callable[[int], str]) -> np.ndarray:
-    """Make rows sum to 1, apart from those that may be short and are. Returns the sums."""
-    sums = matrix @ np.ones(matrix.shape[1])
-    rows = np.flatnonzero((sums > 1 + ROUNDING) | ((sums < 1 - ROUNDING) & ~may_be_short))
-
-    def wrong_sum(row: int) -> str:
-        advice = "; if the rest ends the game, pass terminating=True (--terminating)" if sums[row] < 1 else ""
-        return f"{describe(row)}: the probabilities sum to {sums[row]:.9g}, not 1{advice}"
-
-    faults = Faults(InvalidGame)
-    faults.add(rows[abs(sums[rows] - 1) > SUM_TOLERANCE + ROUNDING], wrong_sum)
-    faults.raise_any()
-    if len(rows):
-        divisors = np.ones_like(sums)
-        divisors[rows], sums[rows] = sums[rows], 1.0
-        matrix.data /= np.repeat(divisors, np.diff(matrix.indptr))
-    return sums

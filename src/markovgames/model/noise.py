@@ -1,9 +1,10 @@
 """Distributions of rewards around their means. Simulation draws from them; solvers use only the means."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Bernoulli:
 class Gaussian:
     """Independent normal noise. `std` is a number, one for each player, or (rows, players)."""
 
-    std: Any = 1.0
+    std: ArrayLike = 1.0
 
 
 class Outcomes(NamedTuple):

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.errors import InvalidGame, InvalidInput, InvalidPolicy, TooLarge
 from markovgames.model.copies import Immutable
@@ -18,16 +19,33 @@ MOST_ROWS = 2**31 - 1
 Menus = Sequence[Iterable[Hashable]]
 
 
+class LabelOptions(TypedDict, total=False):
+    """The keywords of `Spaces`, which the constructors of a game pass on."""
+
+    states: Iterable[Hashable] | None
+    players: Iterable[Hashable] | None
+    action_labels: ActionLabels | Menus | Callable[[int], Menus] | None
+
+
 class Spaces(Immutable):
     """Action counts and labels.
 
-    `actions` is (states, players). `action_labels` is one list for each player, or a function from a state's
-    index to such lists. Labels default to the numbers from 0.
+    Parameters
+    ----------
+    actions : array_like, shape (states, players)
+        The numbers of actions.
+    states, players : iterable of hashable, optional
+        Labels. These and the actions' labels default to the numbers from 0.
+    action_labels : optional
+        One list of labels for each player, or a function from a state's index to such lists.
     """
+
+    # If unavailable actions were removed: the number that each remaining one had, laid out by `action_starts`.
+    original_actions: np.ndarray | None = None
 
     def __init__(
         self,
-        actions: Any,
+        actions: ArrayLike,
         *,
         states: Iterable[Hashable] | None = None,
         players: Iterable[Hashable] | None = None,
@@ -140,6 +158,19 @@ class Spaces(Immutable):
         own = ranges(np.zeros_like(sizes), sizes) // strides % self.actions[:, player].repeat(sizes)
         return self.action_starts[player : -1 : self.num_players].repeat(sizes) + own
 
+    def with_only(self, kept: np.ndarray) -> "Spaces":
+        """The spaces of the actions marked in `kept`, which is laid out by `action_starts`. They keep their labels."""
+        starts = self.action_starts
+        counts = np.add.reduceat(kept, starts[:-1], dtype=np.int64)
+        spaces = Spaces(
+            counts.reshape(self.actions.shape),
+            states=self.states,
+            players=self.players,
+            action_labels=self.action_labels.with_only(kept, starts),
+        )
+        spaces.original_actions = frozen((np.flatnonzero(kept) - starts[:-1].repeat(counts)).astype(np.int32))
+        return spaces
+
     def row(self, state: int, actions: Sequence[int]) -> int:
         """The row of a state and one action for each player."""
         counts = self.actions[self.check_state(state)]
@@ -189,9 +220,13 @@ class Spaces(Immutable):
             if (index := first_difference(ours, theirs)) is not None:
                 return f"{kind} {_quoted(ours[index])} against {_quoted(theirs[index])}"
         if len(cells := np.flatnonzero(self.actions != other.actions)):
-            cell = cells[0]
+            ours, theirs = (spaces.menu(*divmod(cells[0], self.num_players)) for spaces in (self, other))
+            fewer, more = (ours, theirs) if len(ours) < len(theirs) else (theirs, ours)
+            shared = set(map(label_text, fewer))
+            extra = next(label for label in more if label_text(label) not in shared)
             return (
-                f"{self.describe_choice(cell)} has {self.actions.flat[cell]} actions against {other.actions.flat[cell]}"
+                f"{self.describe_choice(cells[0])} has {len(ours)} actions against {len(theirs)}, "
+                f"and only one side has the action {_quoted(extra)}"
             )
         pairs = self.action_labels.menu_of * np.int64(len(other.action_labels.menus)) + other.action_labels.menu_of
         for cell in np.sort(np.unique(pairs, return_index=True)[1]):

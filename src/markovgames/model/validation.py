@@ -9,7 +9,7 @@ import numpy as np
 from markovgames.errors import InvalidInput
 from markovgames.model.runs import run_of
 
-# Probabilities that sum to within this of 1 are rescaled.
+# Probabilities that sum to within this of 1 may be rescaled.
 SUM_TOLERANCE = 1e-5
 # Sums this close to 1 are 1 but for rounding, and are left alone so that rescaling twice changes nothing.
 ROUNDING = 1e-14

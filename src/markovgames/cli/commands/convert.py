@@ -21,7 +21,7 @@ def convert(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Tables: to_state or phi. Policies: joint or marginal. .nfg: payoff, outcome or counts.",
+            help="Tables: to_state, phi or sgamesolver. Policies: joint or marginal. .nfg: payoff, outcome or counts.",
         ),
     ] = None,
     drop: Annotated[

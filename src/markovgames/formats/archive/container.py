@@ -64,6 +64,9 @@ class Archive:
         require_memory(1.5 * unpacked, f"unpacking {file.filename}", "it is too large for this machine, or damaged")
         self.header: dict[str, Any] = json.loads(file.read(_HEADER))
 
+    def has(self, name: str) -> bool:
+        return f"{name}.npy" in self._file.namelist()
+
     def array(self, name: str, dtype: type, ndim: int | None = 1) -> np.ndarray:
         entry = self._file.getinfo(f"{name}.npy")
         with self._file.open(entry) as stream:

@@ -1,5 +1,6 @@
 """A game in our own container."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -10,8 +11,9 @@ from markovgames.errors import InvalidGame
 from markovgames.formats.archive.container import Archive, read_archive, write_archive
 from markovgames.model.building.outcomes import layer_from_outcomes
 from markovgames.model.game import Game
-from markovgames.model.layer import Layer, make_layer
+from markovgames.model.layer import Layer, Rescaled, make_layer
 from markovgames.model.noise import Bernoulli, Gaussian, Noise, Outcomes
+from markovgames.model.runs import frozen
 from markovgames.model.spaces import Spaces
 
 
@@ -25,16 +27,26 @@ def write_game(game: Game, path: str | PathLike[str]) -> None:
         noises.append(noise)
         arrays |= {f"layer{number}/{name}": array for name, array in layer_arrays.items()}
     steps = [numbers[id(layer.rewards)] for layer in game.layers]
-    header = {"horizon": game.horizon, "steps": steps, "noises": noises, "estimated": game.estimated}
+    header: dict[str, Any] = {"horizon": game.horizon, "steps": steps, "noises": noises, "estimated": game.estimated}
+    if any(layer.rescaled for layer in game.layers):
+        header["rescaled"] = [layer.rescaled for layer in distinct.values()]
+    if game.spaces.original_actions is not None:
+        arrays["original_actions"] = game.spaces.original_actions
     write_archive(path, "game", game.spaces, header, arrays)
 
 
 def read_game(path: str | PathLike[str]) -> Game:
     with read_archive(path, ("game",), InvalidGame) as archive:
         spaces, header = archive.spaces(), archive.header
+        if archive.has("original_actions"):
+            spaces.original_actions = frozen(archive.array("original_actions", np.int32).reshape(spaces.actions.sum()))
         layers = [
             _read_layer(archive, f"layer{number}/", spaces, noise) for number, noise in enumerate(header["noises"])
         ]
+        if any(layer.spaces is not spaces for layer in layers):
+            raise ValueError("a reward is not finite")
+        for number, row in enumerate(header.get("rescaled", [])):
+            layers[number] = replace(layers[number], rescaled=row and Rescaled(str(row[0]), float(row[1])))
         discount, initial = archive.array("discount", np.float64), archive.array("initial", np.float64)
         steps = [layers[number] for number in header["steps"]]
         return Game(steps, discount, header["horizon"], initial, header["estimated"])
@@ -51,7 +63,7 @@ def _split_layer(layer: Layer) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "rewards": layer.rewards,
     }
     if isinstance(noise, Gaussian):
-        return {"kind": "gaussian"}, {**arrays, "std": noise.std}
+        return {"kind": "gaussian"}, {**arrays, "std": np.asarray(noise.std)}
     if isinstance(noise, Bernoulli):
         return {"kind": "bernoulli", "low": float(noise.low), "high": float(noise.high)}, arrays
     return {"kind": "none"}, arrays

@@ -1,5 +1,6 @@
 """DataFrames, and the Stata files that pandas reads and writes."""
 
+import io
 import os
 import re
 import struct
@@ -12,7 +13,7 @@ import pandas as pd
 from markovgames.errors import InvalidInput
 from markovgames.formats.tables.labels import cleaned
 from markovgames.formats.tables.successors import quoted
-from markovgames.formats.tables.table import Header, Table
+from markovgames.formats.tables.table import Header, Table, is_our_column
 from markovgames.model.labels import label_text
 from markovgames.runtime.memory import require_memory
 
@@ -46,12 +47,28 @@ def read_stata(file: BinaryIO, header: Header) -> Table:
     """Value labels stand for their codes, and rows count from 1 as in Stata."""
     require_memory(10 * os.fstat(file.fileno()).st_size, "reading this file", "use arrays, and save them as .zip")
     try:
-        frame = pd.read_stata(file, convert_dates=False)
+        frame = _stata_frame(io.BytesIO(file.read()))
     except _DAMAGE as cause:
+        if repeated := re.search(r"Value labels for column (\S+) are not unique", str(cause)):
+            raise InvalidInput(
+                f"two codes of the column {repeated[1]} share a value label; give each its own"
+            ) from None
         raise InvalidInput(f"it is truncated or damaged, or is not a Stata file ({cause})") from None
     for name in frame.select_dtypes(np.float32):  # Stata's default type, in which 0.95 is 0.949999988
         frame[name] = frame[name].to_numpy().astype(str).astype(float)
     return read_frame(frame.set_axis(range(1, len(frame) + 1)), header)
+
+
+def _stata_frame(file: BinaryIO) -> pd.DataFrame:
+    """Only our own columns get their value labels, since pandas refuses those that repeat, as notes may."""
+    with pd.read_stata(file, iterator=True) as reader:
+        names = list(reader.variable_labels())
+    parts = []
+    for is_ours in (True, False):
+        if columns := [name for name in names if is_our_column(name) == is_ours]:
+            file.seek(0)
+            parts.append(pd.read_stata(file, columns=columns, convert_dates=False, convert_categoricals=is_ours))
+    return pd.concat(parts, axis=1)
 
 
 def is_stata_name(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Numbers as people type them and spreadsheets display them: 1/3, 25%, 0,5, 1,250.50, ($3)."""
+"""Numbers as people type them and spreadsheets display them: 1/3, 25%, 0,5, 1,250.50, ($3), -inf."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -10,6 +10,7 @@ _NUMERAL = re.compile(
     r"(?:(?!(?P=group))(?P<mark>[,.])(?P<decimals>[0-9]*))?(?P<exponent>[eE][+-]?[0-9]+)?"
 )
 _TWO_READINGS = re.compile(r"[+-]?[1-9][0-9]{0,2}([,.])[0-9]{3}")  # 1,234 and 1.234
+INFINITY = re.compile(r"'?([+-]?) ?(?:inf|infinity|∞)", re.IGNORECASE)  # a spreadsheet wants the apostrophe
 _PLAIN_SIGNS = str.maketrans("−–", "--", "$€£¥")
 _OTHER_MARK = {",": ".", ".": ","}
 
@@ -34,6 +35,8 @@ def number_parser(texts: Iterable[str], decimal_comma: bool) -> Callable[[str], 
 
     def parse(text: str) -> float:
         body, divisor = _undecorated(text)
+        if infinite := INFINITY.fullmatch(body):
+            return float(f"{infinite[1]}inf") / divisor
         top, slash, bottom = body.partition("/")
         try:
             return parse_part(top.strip()) / (parse_part(bottom.strip()) if slash else 1) / divisor

@@ -9,6 +9,7 @@ import pandas as pd
 from markovgames.errors import InvalidInput, InvalidPolicy
 from markovgames.formats.tables.kinds import TableKind
 from markovgames.formats.tables.labels import match_labels, numbered, respelt, texts_of, unwritable
+from markovgames.formats.tables.lookalikes import refuse_lookalikes
 from markovgames.formats.tables.table import Header, Table, column_named, columns_with_prefix, has_prefix
 from markovgames.model.labels import Labels
 from markovgames.model.policy.mixtures import Mixtures, describe_cell
@@ -47,12 +48,20 @@ def policy_frame(policy: Policy, kind: TableKind, layout: str | None) -> pd.Data
     spelt = respelt(spaces, kind.spell, players if layout == "joint" else map(kind.spell, players))
     labelled = Policy(replace(policy.play, spaces=spelt))
     frame = labelled.to_frame() if layout == "joint" else labelled.marginal_frame()
+    if not policy.is_stationary:  # which shows whether the file is whole
+        frame["num_steps"] = pd.Series([policy.num_steps], dtype="Int64")
     if policy.valid_for is not None:
         frame["valid_for"] = pd.Series([policy.valid_for], dtype="Int64")
     return frame
 
 
-def policy_from_table(table: Table, spaces: Spaces) -> Policy:
+def policy_from_table(table: Table, spaces: Spaces, horizon: int | None, made_steps: int | None) -> Policy:
+    """A policy that depends on time must reach the `horizon`, unless it is known to be shorter.
+
+    A table says so in its column num_steps. A policy's own DataFrame remembers that it was made with `made_steps`.
+    """
+    refuse_lookalikes(table, ["probability", "valid_for", "num_steps", "step"])
+    stated_steps, valid_for = table.setting("num_steps"), table.setting("valid_for")
     action_column, joint_columns = column_named(table.names, "action"), columns_with_prefix(table.names, "a_")
     if action_column is not None and joint_columns:
         raise InvalidPolicy("the header needs either an action column or a_<player> columns, and not both")
@@ -63,11 +72,20 @@ def policy_from_table(table: Table, spaces: Spaces) -> Policy:
     states = _read_labels(table, "state", spaces.states)
     steps = _read_steps(table, spaces)
     cells, num_steps = steps * spaces.num_states + states, int(steps.max()) + 1
+    if stated_steps not in (None, num_steps):
+        raise InvalidPolicy(
+            f"num_steps is {stated_steps:,}, but the last rows are for step {num_steps - 1:,}; is the file truncated?"
+        )
+    if num_steps not in (stated_steps, made_steps) and valid_for is None and 1 < num_steps < (horizon or 0):
+        raise InvalidPolicy(
+            f"the last rows are for step {num_steps - 1:,}, and the horizon is {horizon:,}, so the file may be "
+            f"truncated; if that step is meant to repeat, add a column num_steps that says {num_steps}"
+        )
     if action_column is None:
         policy = _read_joint(table, spaces, joint_columns, cells, num_steps)
     else:
         policy = _read_marginal(table, spaces, action_column, cells, num_steps)
-    return replace(policy, valid_for=_read_valid_for(table))
+    return replace(policy, valid_for=valid_for)
 
 
 def _read_joint(table: Table, spaces: Spaces, columns: dict[str, int], cells: np.ndarray, steps: int) -> Policy:
@@ -81,10 +99,11 @@ def _read_joint(table: Table, spaces: Spaces, columns: dict[str, int], cells: np
     actions = np.empty((len(table), spaces.num_players), np.int64)
     for player, column in zip(players, columns.values(), strict=True):
         actions[:, player] = _read_actions(table, column, spaces, states * spaces.num_players + player)
+    joints = np.where((actions < 0).any(axis=1), -1, spaces.join_actions(states, actions))
     starts, joints, probabilities = _distributions(
         table,
         cells,
-        spaces.join_actions(states, actions),
+        joints,
         np.tile(spaces.joint_counts > 1, steps),
         lambda cell: describe_cell(spaces, cell, steps),
     )
@@ -139,7 +158,10 @@ def _read_steps(table: Table, spaces: Spaces) -> np.ndarray:
 
 
 def _read_actions(table: Table, column: int, spaces: Spaces, choices: np.ndarray) -> np.ndarray:
-    """Each row's action. `choices` is state × players + player. An empty cell is a player's single action."""
+    """Each row's action. `choices` is state × players + player. An empty cell is a player's single action.
+
+    A row of probability 0 may name an action that the game lacks, such as an unavailable one, and then gets -1.
+    """
     codes, texts = table.labels(column)
     menus, menu_of = spaces.action_labels
     row_menus = menu_of.ravel()[choices].astype(np.int64)
@@ -152,8 +174,11 @@ def _read_actions(table: Table, column: int, spaces: Spaces, choices: np.ndarray
         found.append(match_labels([texts[code] for code in own_codes], numbers, any_case=True))
     actions = np.concatenate(found)[pair_of]
     faults = Faults(InvalidPolicy)
+    is_unknown = actions < 0
+    if is_unknown.any() and (chances := column_named(table.names, "probability")) is not None:
+        is_unknown &= table.parse([chances])[:, 0] != 0
     faults.add_where(
-        actions < 0,
+        is_unknown,
         lambda row: (
             f"{table.place(row)}: {spaces.describe_choice(choices[row])} has no action {texts[codes[row]]!r}; "
             f"it has {_listing(menus[row_menus[row]])}"
@@ -172,6 +197,7 @@ def _distributions(
     probabilities = np.ones(len(table)) if column is None else table.probabilities(column, faults)
     order = np.lexsort((outcomes, runs))
     repeats = (np.diff(runs[order]) == 0) & ((np.diff(outcomes[order]) == 0) | (column is None))
+    repeats &= outcomes[order[1:]] >= 0
     advice = ", and there is no probability column to mix them" if column is None else " with the same actions"
     faults.add_where(
         repeats,
@@ -194,12 +220,6 @@ def _distributions(
     )
     played = np.flatnonzero(probabilities)
     return np.searchsorted(played, starts), outcomes[played], probabilities[played]
-
-
-def _read_valid_for(table: Table) -> int | None:
-    if (column := column_named(table.names, "valid_for")) is None or (blank := table.is_blank(column)).all():
-        return None
-    return int(table.take(~blank).whole_numbers(column, least=1).min())
 
 
 def _listing(labels: Labels) -> str:

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from markovgames.errors import InvalidGame
 from markovgames.formats.tables.labels import match_labels
+from markovgames.formats.tables.lookalikes import find_lookalike, refuse_lookalikes
 from markovgames.formats.tables.successors import read_transitions, transition_columns
 from markovgames.formats.tables.table import Header, Table, column_named, columns_with_prefix, has_prefix
 from markovgames.model.game import Game
@@ -17,42 +19,45 @@ from markovgames.model.labels import ActionLabels, Labels
 from markovgames.model.layer import make_layer
 from markovgames.model.runs import frozen, ranges, starts_of
 from markovgames.model.spaces import Spaces
-from markovgames.model.validation import SUM_TOLERANCE, Faults
+from markovgames.model.validation import ROUNDING, SUM_TOLERANCE, Faults
 
 GAME_HEADER = Header(
     lambda names: has_prefix(names, "a_") and any(has_prefix(names, prefix) for prefix in ("u_", "phi_", "to_state")),
     "a game table has the columns state, a_<player>, u_<player> and to_state",
 )
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
+_SETTING = re.compile(r"(horizon|discounts?([ _](factor|rate)s?)?|deltas?|gamma|[δγ])\W*(\(.*\))?", re.IGNORECASE)
+_MISTYPED_PREFIX = re.compile(r"(a|u|phi)[\s.:-]+(.+)", re.IGNORECASE)
 
 
-def game_from_table(table: Table, *, discount: Any, horizon: int | None, terminating: bool) -> Game:
-    """The caller's `discount` and `horizon` win over the `delta` row."""
+def game_from_table(table: Table, *, discount: ArrayLike | None, horizon: int | None, terminating: bool) -> Game:
+    """The caller's `discount` and `horizon` win over the table's."""
     state_column = column_named(table.names, "state")
     if state_column is None:
         raise InvalidGame("the header has no column named state")
     action_columns = columns_with_prefix(table.names, "a_")
     reward_columns = _reward_columns(table.names, list(action_columns))
-    table = table.without_empty_rows(
+    whole = table
+    table = whole.without_empty_rows(
         [state_column, *action_columns.values(), *reward_columns, *transition_columns(table.names)[:1]]
     )
     faults = Faults(InvalidGame)
     faults.add_where(table.is_blank(state_column), lambda row: f"{table.place(row)}: the state is empty")
     faults.raise_any()
-    rewards = table.numbers(reward_columns, faults)
+    rewards, is_unavailable = _read_rewards(table, reward_columns, faults)
     is_delta = _delta_row(table, state_column, list(action_columns.values()))
     if is_delta.all():
         raise InvalidGame("the table has no rows of states under its header")
     delta, discounts = table.take(np.flatnonzero(is_delta)), rewards[is_delta]
-    table, rewards = table.take(~is_delta), rewards[~is_delta]
+    table, rewards, is_unavailable = table.take(~is_delta), rewards[~is_delta], is_unavailable[~is_delta]
 
     state_of, states = table.labels(state_column)
-    transitions = read_transitions(table, states, faults)
-    may_end = _ending_rows(table, transitions, terminating, faults)
+    _refuse_unread_columns(whole, table, states)
+    transitions, ends = _read_moves(table, states, is_unavailable, terminating, faults)
     initial = _read_initial(table, state_of, faults)
     faults.raise_any()
     spaces, actions = _read_actions(table, state_of, states, action_columns)
-    _refuse_totals(table, spaces, state_of[-1], transitions)
+    _refuse_false_states(table, spaces, state_of, transitions)
     order = _order_rows(table, spaces, state_of, actions)
     in_order = (order[1:] > order[:-1]).all()
     layer = make_layer(
@@ -60,11 +65,16 @@ def game_from_table(table: Table, *, discount: Any, horizon: int | None, termina
         rewards if in_order else rewards[order],
         transitions if in_order else transitions[order],
         terminating=terminating,
-        may_end=may_end[order],
+        ends=ends[order],
         describe_row=lambda row: f"{table.place(order[row])} ({spaces.describe_row(row)})",
         copy=False,
     )
-    return Game([layer], *_read_timing(delta, discounts, discount, horizon), initial)
+    if discount is None:
+        discount = _read_discount(whole, delta, discounts, horizon)
+    if horizon is None:
+        refuse_lookalikes(whole, ["horizon"])
+        horizon = whole.setting("horizon")
+    return Game([layer], discount, horizon, initial)
 
 
 def _reward_columns(names: list[str], players: list[str]) -> list[int]:
@@ -83,6 +93,42 @@ def _reward_columns(names: list[str], players: list[str]) -> list[int]:
     return columns
 
 
+def _read_rewards(table: Table, columns: list[int], faults: Faults) -> tuple[np.ndarray, np.ndarray]:
+    """The rewards, and the rows that seem unavailable. Those may hold anything else, and `make_layer` judges them."""
+    rewards, is_unavailable = table.parse(columns), np.zeros(len(table), bool)
+    if not np.isfinite(rewards).all():
+        is_unavailable = (rewards == -np.inf).any(axis=1)
+        if is_unavailable.any() and len(columns) > 1:  # where two players' unavailable actions meet
+            is_unavailable |= np.isnan(rewards).all(axis=1)
+        for column, paid in zip(columns, rewards.T, strict=True):
+            faults.add_where(~np.isfinite(paid) & ~is_unavailable, table.bad_number(column))
+    return rewards, is_unavailable
+
+
+def _refuse_unread_columns(whole: Table, body: Table, states: list[str]) -> None:
+    """Refuse numbers that seem meant for the game and would not be read. `body` is the rows of states in `whole`."""
+    refuse_lookalikes(whole, ["initial_probability", "end_probability"])
+    chances = column_named(whole.names, "probability")
+    if (chances := find_lookalike(whole, "probability") if chances is None else chances) is not None:
+        numbers = body.parse([chances])
+        if ((numbers > 0) & (numbers < 1)).any():
+            raise InvalidGame(
+                f"the column {whole.names[chances]!r} would be ignored; list the next states and their probabilities "
+                "in to_state, as in 'A: 0.4, B: 0.6', or else rename or delete it"
+            )
+    for name in ("initial_probability", "end_probability"):
+        if (column := column_named(whole.names, name)) is not None:
+            others = whole.take(~np.isin(whole.lines, body.lines))
+            if len(stray := np.flatnonzero(others.parse([column]) > 0)):
+                raise InvalidGame(f"{others.place(stray[0], column)}: this belongs on the rows of states")
+    mistyped = {
+        (found[1].lower(), found[2]): found[0] for found in map(_MISTYPED_PREFIX.fullmatch, whole.names) if found
+    }
+    for (prefix, rest), name in mistyped.items():
+        if (prefix == "phi" and rest in states) or (prefix == "u" and ("a", rest) in mistyped):
+            raise InvalidGame(f"the column {name!r} would be ignored; name it {prefix}_{rest}, or rename or delete it")
+
+
 def _delta_row(table: Table, state_column: int, action_columns: list[int]) -> np.ndarray:
     """Marks the row of discounts. "Delta" is that row only if it names no actions and there is no "delta"."""
     codes, texts, _ = table.coded(state_column)
@@ -99,37 +145,40 @@ def _delta_row(table: Table, state_column: int, action_columns: list[int]) -> np
     return marked
 
 
-def _read_timing(delta: Table, discounts: np.ndarray, discount: Any, horizon: int | None) -> tuple[Any, int | None]:
-    """The discount and horizon: the caller's, or else those of the `delta` row, which may be absent."""
-    if not len(delta):
-        if discount is None and horizon is None:
-            raise InvalidGame(
-                "there is no delta row; add one with each player's discount in the u_ columns, "
-                "or give a discount or a horizon"
-            )
-        return 1.0 if discount is None else discount, horizon
-    if discount is None:
-        discount = discounts[0]
-        if len(wrong := discount[(discount < 0) | (discount > 1)]):
+def _read_discount(whole: Table, delta: Table, discounts: np.ndarray, horizon: int | None) -> ArrayLike:
+    """Those of the `delta` row, which may be absent if the caller gave a `horizon`."""
+    if len(delta):
+        if len(wrong := discounts[~((discounts >= 0) & (discounts <= 1))]):
             raise InvalidGame(f"{delta.place(0)}: a discount must be in [0, 1], not {wrong[0]:g}")
-    column = column_named(delta.names, "horizon")
-    if horizon is None and column is not None and not delta.is_blank(column)[0]:
-        horizon = int(delta.whole_numbers(column, least=1)[0])
-    return discount, horizon
+        return discounts[0]
+    advice = "there is no delta row; add one with each player's discount in the u_ columns, or give a discount"
+    if (column := find_lookalike(whole, "discount")) is not None:
+        raise InvalidGame(f"the column {whole.names[column]!r} would be ignored, and {advice}")
+    if horizon is None:
+        raise InvalidGame(f"{advice} or a horizon")
+    return 1.0
 
 
-def _ending_rows(table: Table, transitions: sparse.csr_array, terminating: bool, faults: Faults) -> np.ndarray:
-    """Marks the rows that are short on purpose: empty ones, and those that state their chance of ending."""
-    sums = transitions @ np.ones(transitions.shape[1])
+def _read_moves(
+    table: Table, states: list[str], is_unavailable: np.ndarray, terminating: bool, faults: Faults
+) -> tuple[sparse.csr_array, np.ndarray]:
+    """The transitions, and each row's stated probability of ending, which is 1 if it names no successor."""
+    if is_unavailable.any():
+        rows, ends = np.flatnonzero(~is_unavailable), np.ones(len(table))
+        read, ends[rows] = _read_moves(table.take(rows), states, is_unavailable[rows], terminating, faults)
+        starts = read.indptr[starts_of(~is_unavailable)]
+        return sparse.csr_array((read.data, read.indices, starts), (len(table), len(states))), ends
+    transitions = read_transitions(table, states, faults)
+    sums = transitions @ np.ones(len(states))
     if (column := column_named(table.names, "end_probability")) is None:
-        return sums == 0
+        return transitions, sums == 0
     ends = table.probabilities(column, faults, blank=0.0)
     excess = sums + ends - 1
     faults.add_where(
-        (ends > 0) & ((excess if terminating else abs(excess)) > SUM_TOLERANCE),
+        (ends > 0) & ((excess if terminating else abs(excess)) > SUM_TOLERANCE + ROUNDING),
         lambda row: f"{table.place(row)}: with end_probability, the probabilities sum to {1 + excess[row]:.9g}, not 1",
     )
-    return (sums == 0) | (ends > 0)
+    return transitions, np.where(ends > 0, ends, sums == 0)
 
 
 def _read_initial(table: Table, state_of: np.ndarray, faults: Faults) -> np.ndarray | None:
@@ -147,17 +196,21 @@ def _read_initial(table: Table, state_of: np.ndarray, faults: Faults) -> np.ndar
     return initial
 
 
-def _refuse_totals(table: Table, spaces: Spaces, last_state: int, transitions: sparse.csr_array) -> None:
-    """A spreadsheet's last row of sums would pass for a state without choices."""
-    label = str(spaces.states[last_state])
-    if (
-        _TOTAL.fullmatch(label)
-        and all(spaces.menu(last_state, player) == ("",) for player in range(spaces.num_players))
-        and last_state not in transitions.indices
-    ):
-        raise InvalidGame(
-            f"{table.place(-1)}: {label!r} looks like a row of totals; delete it or, if it is a state, name its actions"
-        )
+def _refuse_false_states(table: Table, spaces: Spaces, state_of: np.ndarray, transitions: sparse.csr_array) -> None:
+    """A last row of sums, or a row that states the horizon or discount, would pass for a state without choices."""
+    is_reached = np.zeros(spaces.num_states, bool)
+    is_reached[transitions.indices] = True
+    for state in np.flatnonzero(~is_reached & (spaces.joint_counts == 1)).tolist():
+        label = str(spaces.states[state])
+        if state == state_of[-1] and _TOTAL.fullmatch(label):
+            fault = "a row of totals; delete it"
+        elif _SETTING.fullmatch(label):
+            fault = "a setting; put the discounts in a row named delta and the horizon in a column named horizon"
+        else:
+            continue
+        if all(spaces.menu(state, player) == ("",) for player in range(spaces.num_players)):
+            place = table.place(int((state_of == state).argmax()))
+            raise InvalidGame(f"{place}: {label!r} looks like {fault} or, if it is a state, name its actions")
 
 
 def _read_actions(

@@ -10,6 +10,7 @@ import pandas as pd
 
 from markovgames.errors import InvalidInput, TooLarge
 from markovgames.formats.tables.labels import cleaned
+from markovgames.formats.tables.numerals import INFINITY
 from markovgames.formats.tables.table import TITLE_ROWS, Header, Table
 from markovgames.runtime.extras import require_extra
 from markovgames.runtime.memory import require_memory
@@ -34,16 +35,18 @@ def read_workbook(file: BinaryIO, header: Header) -> Table:
     sheet, header_row, names = found[0]
     require_memory(400 * sheet.max_row * len(names), f"a sheet of {sheet.max_row:,} rows", _ADVICE)
     body = {"min_row": header_row + 1, "max_col": len(names)}
-    formulas = [
-        cell.coordinate
+    formulas = {
+        cell.coordinate: str(cell.value)
         for row in sheet.iter_rows(**body)
         for cell in row
         if cell.data_type == "f" and names[cell.column - 1]
-    ]
+    }
     if formulas:
         sheet = _open(file, results=True)[sheet.title]
-    for place in formulas:
-        if sheet[place].value is None and sheet[place].data_type == "n":
+    for place, formula in formulas.items():
+        if INFINITY.fullmatch(formula[1:]):  # Excel makes a formula of a typed -inf, and shows #NAME?
+            sheet[place] = formula[1:]
+        elif sheet[place].value is None and sheet[place].data_type == "n":
             raise InvalidInput(f"the formula in cell {place} has no result yet; open the file in Excel and save it")
     rows = range(header_row + 1, sheet.max_row + 1)
     cells: Any = pd.DataFrame(sheet.iter_rows(**body, values_only=True), rows, range(len(names)), dtype=object)

@@ -88,9 +88,9 @@ def _read_targets(entries: Table, states: dict[str, int], faults: Faults) -> np.
 
 
 def quoted(label: str) -> str:
-    """A label as a list holds it."""
+    """A label as a list holds it. sgamesolver takes off double quotes, and no others."""
     if _NEEDS_QUOTES.search(label) or guarded(label) != label or label.startswith(("+", "-")):
-        return "'" + label.replace("'", "''") + "'"
+        return '"' + label.replace('"', '""') + '"'
     return label
 
 

@@ -16,6 +16,7 @@ from markovgames.formats.tables.numerals import explain_number, number_parser
 from markovgames.model.validation import Faults
 
 TITLE_ROWS = 100  # how far down a header may be
+_OURS = re.compile(r"(to_)?state|(end_|initial_)?probability|horizon|player|action|step|num_steps|valid_for")
 _SAMPLE = 10_000
 # Before 3.1, pandas drops a number's last digits unless it is asked not to.
 _EXACT: dict[str, Any] = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
@@ -102,8 +103,8 @@ class Table:
             return ~np.fromiter(map(bool, cells.texts), bool, len(cells.texts))[cells.codes]
         return np.isnan(cells)
 
-    def numbers(self, columns: list[int], faults: Faults, blank: float | None = None) -> np.ndarray:
-        """(rows, columns). An empty cell is `blank`, or a fault if that is None."""
+    def parse(self, columns: list[int]) -> np.ndarray:
+        """(rows, columns), with NaN for each cell that is not a number."""
         coded = [cells for column in columns if isinstance(cells := self.columns[column], Coded)]
         typed = (cells.texts[code] for cells in coded for code in np.flatnonzero(np.isnan(cells.numbers)))
         parse = number_parser(typed, self.decimal_comma)
@@ -111,10 +112,16 @@ class Table:
         for index, column in enumerate(columns):
             cells = self.columns[column]
             numbers[:, index] = _parsed(cells, parse) if isinstance(cells, Coded) else cells
+        return numbers
+
+    def numbers(self, columns: list[int], faults: Faults, blank: float | None = None) -> np.ndarray:
+        """(rows, columns), all finite. An empty cell is `blank`, or a fault if that is None."""
+        numbers = self.parse(columns)
+        for index, column in enumerate(columns):
             if not np.isfinite(numbers[:, index]).all():
                 if blank is not None:
                     numbers[self.is_blank(column), index] = blank
-                faults.add_where(~np.isfinite(numbers[:, index]), self._bad_number(column))
+                faults.add_where(~np.isfinite(numbers[:, index]), self.bad_number(column))
         return numbers
 
     def probabilities(self, column: int, faults: Faults, blank: float | None = None) -> np.ndarray:
@@ -136,6 +143,19 @@ class Table:
         faults.raise_any()
         return numbers.astype(np.int64)
 
+    def setting(self, name: str) -> int | None:
+        """The count that a column states for the whole table, on any of its rows or repeated on several."""
+        if (column := column_named(self.names, name)) is None or (blank := self.is_blank(column)).all():
+            return None
+        filled = self.take(np.flatnonzero(~blank))
+        counts = filled.whole_numbers(column, least=1)
+        if other := int((counts != counts[0]).argmax()):
+            raise InvalidInput(
+                f"{filled.place(other, column)}: {counts[other]} differs from {counts[0]} on {filled.place(0)}, "
+                f"and a table has one {name}"
+            )
+        return int(counts[0])
+
     def without_empty_rows(self, columns: list[int]) -> "Table":
         """Without the rows that are empty in all of `columns`, nor notes at the end that an empty row sets off."""
         filled = np.zeros(len(self), np.int32)
@@ -148,7 +168,7 @@ class Table:
             filled[last_of_body + gaps[0] :] = 0
         return self.take(np.flatnonzero(filled))
 
-    def _bad_number(self, column: int) -> Callable[[int], str]:
+    def bad_number(self, column: int) -> Callable[[int], str]:
         return lambda row: f"{self.place(row, column)}: {explain_number(self.text(row, column))}"
 
 
@@ -171,6 +191,11 @@ class Header(NamedTuple):
 
 def plain_name(name: str) -> str:
     return re.sub(r"[\s-]", "_", name.lower())
+
+
+def is_our_column(name: str) -> bool:
+    """Whether a game table or a policy table gives this column a meaning."""
+    return bool(_OURS.fullmatch(plain_name(name))) or name.lower().startswith(("a_", "u_", "phi_"))
 
 
 def has_prefix(names: list[str], prefix: str) -> bool:

@@ -1,5 +1,6 @@
 """Writing the game table: a DataFrame whose cells are ready for a file."""
 
+import re
 from collections.abc import Callable
 from itertools import pairwise
 from operator import add
@@ -21,12 +22,33 @@ from markovgames.model.validation import ROUNDING
 from markovgames.runtime.memory import require_memory
 
 _ENTRIES_PER_BLOCK = 100_000  # between which Ctrl-C is heard
+_MOST_PHI_CELLS = 250_000  # in a table whose layout nobody asked for
+_SPLITS_LIST = re.compile(r'[,:"]')  # sgamesolver cuts to_state at these, even within quotes
 
 
-def game_frame(game: Game, kind: TableKind, drop: set[str], layout: str) -> pd.DataFrame:
-    """The `delta` row, and then the game's rows in order."""
-    spaces, unfit = _writable_spaces(game.spaces, kind, layout)
-    refuse_losses(game, kind.name, drop, labels=None if unfit is None else f"the label {unfit!r}")
+def game_frame(game: Game, kind: TableKind, drop: set[str], layout: str | None) -> pd.DataFrame:
+    """The `delta` row, and then the game's rows in order.
+
+    The layout "sgamesolver" is whichever of the other two that library can read, and refuses all that it would misread.
+    No `layout` means to_state, unless sgamesolver could not read that and the phi columns are few.
+    """
+    is_strict = layout == "sgamesolver"
+    if layout is None or is_strict:
+        is_small = game.num_rows * game.num_states <= _MOST_PHI_CELLS
+        needs_phi = (is_strict or is_small) and any(map(_SPLITS_LIST.search, texts_of(game.states)))
+        layout = (
+            "phi" if needs_phi and (is_strict or _writable_spaces(game.spaces, kind, "phi")[1] is None) else "to_state"
+        )
+    spaces, unfit = _writable_spaces(game.spaces, kind, layout, is_strict)
+    refuse_losses(
+        game,
+        f"{kind.name} for sgamesolver" if is_strict else kind.name,
+        drop,
+        labels=None if unfit is None else f"the label {unfit!r}",
+        horizon="a horizon" if is_strict and game.horizon is not None else None,
+    )
+    if is_strict:
+        game = game.replace(horizon=None)
     rows, transitions = game.num_rows, game.transitions
     require_memory(
         rows * (40 * game.num_players + 100 + (24 * game.num_states if layout == "phi" else 0)) + 200 * transitions.nnz,
@@ -56,7 +78,9 @@ def _under(first: Any, rest: np.ndarray) -> np.ndarray:
     return np.concatenate([np.array([first], rest.dtype), rest])
 
 
-def _writable_spaces(spaces: Spaces, kind: TableKind, layout: str) -> tuple[Spaces, str | None]:
+def _writable_spaces(
+    spaces: Spaces, kind: TableKind, layout: str, is_strict: bool = False
+) -> tuple[Spaces, str | None]:
     """The spaces with numbers for each sort of label that would not read back unchanged, and one such label."""
 
     def unfit(labels: Labels, fits: Callable[[str], bool]) -> str | None:
@@ -64,13 +88,16 @@ def _writable_spaces(spaces: Spaces, kind: TableKind, layout: str) -> tuple[Spac
         changed = (text for text, read in zip(texts, cleaned(texts), strict=True) if text != read or not fits(text))
         return next(changed, unwritable(texts))
 
+    def is_action(text: str) -> bool:
+        return bool(text) and (not is_strict or kind.spell(text) == text)  # only we take off a formula's guard
+
     def is_state(text: str) -> bool:
-        return text not in ("", "delta") and (layout != "phi" or kind.is_column_name(f"phi_{text}"))
+        return is_action(text) and text != "delta" and (layout != "phi" or kind.is_column_name(f"phi_{text}"))
 
     state = unfit(spaces.states, is_state)
     player = unfit(spaces.players, lambda text: kind.is_column_name(f"a_{text}"))
     # An empty cell stands for a player's single action.
-    in_menus = (unfit(menu, bool) for menu in spaces.action_labels.menus if tuple(menu) != ("",))
+    in_menus = (unfit(menu, is_action) for menu in spaces.action_labels.menus if tuple(menu) != ("",))
     action = next((text for text in in_menus if text is not None), None)
     writable = Spaces(
         spaces.actions,
@@ -86,6 +113,8 @@ def _successor_cells(transitions: sparse.csr_array, states: list[str], alone: La
     starts, successors, probabilities = transitions.indptr, transitions.indices, transitions.data
     certain = np.diff(starts) == 1
     certain[certain] = probabilities[starts[:-1][certain]] == 1
+    is_braced = np.array([state.startswith("{") for state in states])  # sgamesolver would take the braces off
+    certain[certain] = ~is_braced[successors[starts[:-1][certain]]]
     cells = np.empty(len(certain), object)
     cells[certain] = label_array(alone)[successors[starts[:-1][certain]]]
     openings = label_array(f"{quoted(state)}: " for state in states)

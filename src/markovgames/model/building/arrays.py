@@ -1,8 +1,10 @@
 """Rows from one dense array for each state."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from markovgames.errors import InvalidGame
@@ -10,8 +12,12 @@ from markovgames.model.layer import require_table
 from markovgames.model.runs import starts_of
 from markovgames.model.validation import as_numbers
 
+ArraysByState = Sequence[ArrayLike] | np.ndarray
 
-def rows_from_arrays(rewards: Any, transitions: Any) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
+
+def rows_from_arrays(
+    rewards: ArraysByState, transitions: ArraysByState
+) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
     """(actions, rewards, transitions) as `Game.from_rows` takes them, in new arrays."""
     try:
         states, given = len(rewards), len(transitions)
@@ -21,7 +27,7 @@ def rows_from_arrays(rewards: Any, transitions: Any) -> tuple[np.ndarray, np.nda
         raise InvalidGame(f"rewards has {states} states and transitions has {given}; they must agree, and not be 0")
     # Equal shapes let all the states go as one block.
     stacked = all(isinstance(array, np.ndarray) and array.dtype != object for array in (rewards, transitions))
-    blocks = (
+    blocks: Any = (
         [(rewards, transitions)]
         if stacked
         else [([one], [other]) for one, other in zip(rewards, transitions, strict=True)]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from markovgames.errors import InvalidGame
-from markovgames.model.building.functions import refuse_more_states
+from markovgames.model.building.functions import Actions, refuse_more_states
 from markovgames.model.layer import Layer, make_layer, require_table
 from markovgames.model.noise import Noise
 from markovgames.model.runs import frozen, ranges, starts_of
@@ -17,6 +17,7 @@ from markovgames.runtime.compilation import kernel, uint64
 from markovgames.runtime.progress import report_progress
 
 _ROWS_PER_CALL = 1 << 16
+_NUMBERS_PER_CALL = 1 << 22  # in the next states that a call returns
 
 
 @kernel
@@ -84,7 +85,7 @@ class _StateNumbers:
 
 def explore_in_batches(
     starts: Iterable[Hashable],
-    actions: Any,
+    actions: Actions,
     step: Callable[[np.ndarray, np.ndarray], Any],
     *,
     players: Iterable[Hashable] | None,
@@ -97,15 +98,19 @@ def explore_in_batches(
     state_shape = first.shape[1:]
     numbers = _StateNumbers(first[0].size)
     numbers.number(first.reshape(len(first), -1), np.ones(len(first), bool))
-    fixed = [] if callable(actions) else [range(menu) if np.ndim(menu) == 0 else tuple(menu) for menu in actions]
+    menus: Any = [] if callable(actions) else actions
+    fixed = [range(menu) if np.ndim(menu) == 0 else tuple(menu) for menu in menus]
     blocks = []
     done = rows = entries = 0
-    most_states = 1
+    most_states = most_rows = 1
     while done < numbers.count:
         states = numbers.vectors[done : done + most_states].reshape(-1, *state_shape).copy()
         block = _block_spaces(
             actions(states.copy()) if callable(actions) else [len(menu) for menu in fixed], len(states)
         )
+        # These states may have more joint actions than those before them, by which their number was chosen.
+        if (fitting := max(1, int((block.joint_counts.cumsum() <= most_rows).sum()))) < len(states):
+            states, block = states[:fitting], Spaces(block.actions[:fitting])
         rows += block.num_rows
         require_table(rows, block.num_players, max(rows, entries), copies=1)
         sizes = np.diff(block.row_starts)
@@ -113,12 +118,15 @@ def explore_in_batches(
         joint_actions = block.split_joints(owners, ranges(np.zeros_like(sizes), sizes))
         rewards, successors, probabilities = _read_step(step(states[owners], joint_actions), block, state_shape)
         possible = probabilities != 0
+        if not np.isfinite(rewards).all():  # such rows will be removed or refused, so they lead nowhere
+            possible &= np.isfinite(rewards).all(axis=1, keepdims=True)
         numbered = numbers.number(successors, possible.ravel())[possible.ravel()]
         if numbers.count > max_states:
             raise refuse_more_states(max_states)
         blocks.append([block.actions, rewards, probabilities[possible], numbered, possible.sum(axis=1)])
         done, entries = done + len(states), entries + len(numbered)
-        most_states = max(1, _ROWS_PER_CALL // block.most_joints)
+        most_rows = min(_ROWS_PER_CALL, _NUMBERS_PER_CALL * block.num_rows // max(1, successors.size))
+        most_states = max(1, most_rows // block.most_joints)
         report_progress("exploring states", done, numbers.count)
 
     if len({block[0].shape[1] for block in blocks}) > 1:
@@ -131,9 +139,7 @@ def explore_in_batches(
     spaces = Spaces(counts, states=labels, players=players, action_labels=fixed or None)
     require_table(rows, spaces.num_players, entries, copies=0)
     transitions = sparse.csr_array((probabilities, numbered, starts_of(sizes).astype(np.int32)), (rows, done))
-    return make_layer(
-        spaces, rewards, transitions, terminating=terminating, may_end=sizes == 0, noise=noise, copy=False
-    )
+    return make_layer(spaces, rewards, transitions, terminating=terminating, ends=sizes == 0, noise=noise, copy=False)
 
 
 def _as_integers(values: Any, name: str) -> np.ndarray:

@@ -3,11 +3,12 @@
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import product
-from math import prod
+from math import isfinite, prod
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from markovgames.errors import InvalidGame, TooLarge
@@ -15,8 +16,12 @@ from markovgames.model.building.outcomes import layer_from_outcomes
 from markovgames.model.labels import ActionLabels
 from markovgames.model.layer import Layer, make_layer, require_table
 from markovgames.model.noise import Noise
+from markovgames.model.runs import starts_of
 from markovgames.model.spaces import Spaces
 from markovgames.runtime.progress import report_progress
+
+Start = Hashable | list[Any] | Mapping[Any, float] | np.ndarray  # a state, equally likely states, or a distribution
+Actions = Iterable[int | Iterable[Hashable]] | Callable[[Any], Iterable[Any]]  # for each player, a count or labels
 
 _ROWS_BETWEEN_CHECKS = 100_000
 
@@ -26,10 +31,10 @@ class Outcome(NamedTuple):
 
     probability: float
     state: Hashable | None
-    rewards: Any
+    rewards: ArrayLike
 
 
-def start_distribution(start: Any) -> Mapping[Hashable, float]:
+def start_distribution(start: Start) -> Mapping[Hashable, float]:
     """`start` is a state, a list of equally likely states, or a mapping from states to probabilities."""
     if isinstance(start, np.ndarray):
         start = list(map(tuple, start.tolist())) if start.ndim == 2 else start.tolist()
@@ -45,7 +50,7 @@ def refuse_more_states(max_states: int) -> TooLarge:
     return TooLarge(f"more than {max_states:,} states are reachable; bound the state, or raise max_states")
 
 
-class _Table:
+class _Rows:
     """The rows found so far. Rewards are kept for each outcome, and a successor of -1 is the end of play."""
 
     def __init__(self, starts: Iterable[Hashable], max_states: int) -> None:
@@ -59,14 +64,30 @@ class _Table:
     def add_row(self, result: Any, players: int) -> None:
         if isinstance(result, list) and result and isinstance(result[0], Outcome):
             self.has_outcomes = True
+            known, first = len(self.states), len(self.rewards)
             for probability, successor, rewards in result:
                 self._add(rewards, {successor: probability}, players)
+            if len(self.states) > known:
+                paid: Any = self.rewards[first:]
+                if not isfinite(sum(paid)):  # an outcome that cannot happen does not count
+                    paid = np.reshape(paid, (-1, players))[[outcome.probability != 0 for outcome in result]].ravel()
+                self._forget_if_unavailable(paid, known, len(result))
             self.sizes.append(len(result))
         else:
             rewards, successors = result
             if type(successors) is not dict and not isinstance(successors, Mapping):
                 successors = {successors: 1.0}
+            known = len(self.states)
             self.sizes.append(self._add(rewards, successors or {None: 1.0}, players))
+            if len(self.states) > known:
+                self._forget_if_unavailable(self.rewards[-players:], known, self.sizes[-1])
+
+    def _forget_if_unavailable(self, rewards: Iterable[float], known: int, outcomes: int) -> None:
+        """A row whose rewards are not finite will be removed or refused, so the states that it found do not count."""
+        if not all(map(isfinite, rewards)):
+            while len(self.states) > known:
+                del self.numbers[self.states.pop()]
+            self.successors[-outcomes:] = array("i", [-1] * outcomes)
 
     def _add(self, rewards: Any, successors: Mapping[Hashable, float], players: int) -> int:
         rewards = (rewards,) if players == 1 and np.ndim(rewards) == 0 else rewards
@@ -93,16 +114,17 @@ class _Table:
             return layer_from_outcomes(
                 spaces, rows, successors, probabilities, np.repeat(rewards, self.shares, axis=0), terminating
             )
-        # Going through outcomes checks each row's sum with its stated chance of ending counted in.
-        moves = layer_from_outcomes(
-            spaces, rows, successors, probabilities, np.zeros((len(rows), spaces.num_players)), terminating
-        )
-        return make_layer(spaces, rewards, sparse.csr_array(moves.transitions), terminating=True, noise=noise)
+        goes_on = successors >= 0
+        starts = starts_of(np.bincount(rows[goes_on], minlength=spaces.num_rows))
+        shape = (spaces.num_rows, spaces.num_states)
+        transitions = sparse.csr_array((probabilities[goes_on], successors[goes_on], starts), shape)
+        ends = np.bincount(rows[~goes_on], probabilities[~goes_on], spaces.num_rows)
+        return make_layer(spaces, rewards, transitions, terminating=terminating, ends=ends, noise=noise)
 
 
 def explore(
     starts: Iterable[Hashable],
-    actions: Any,
+    actions: Actions,
     step: Callable[[Any, tuple[Any, ...]], Any],
     *,
     players: Iterable[Hashable] | None,
@@ -111,7 +133,7 @@ def explore(
     max_states: int,
 ) -> Layer:
     """Breadth-first search from `starts`, which become the first states."""
-    table = _Table(starts, max_states)
+    table = _Rows(starts, max_states)
     menus_by_state: list[Sequence[Any]] = []
     known_menus: dict[Any, Any] = {}
     rows = next_check = 0

@@ -1,20 +1,27 @@
 """Layers whose rewards depend on the successor."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from markovgames.errors import InvalidGame
-from markovgames.model.layer import Layer, make_layer
+from markovgames.model.availability import remove_unavailable
+from markovgames.model.layer import Layer, make_layer, rescaling
 from markovgames.model.noise import Outcomes
 from markovgames.model.runs import frozen, starts_of
 from markovgames.model.spaces import Spaces
-from markovgames.model.validation import ROUNDING, SUM_TOLERANCE, Faults, as_numbers
+from markovgames.model.validation import Faults, as_numbers
 
 
 def layer_from_outcomes(
-    spaces: Spaces, rows: Any, successors: Any, probabilities: Any, rewards: Any, terminating: bool
+    spaces: Spaces,
+    rows: ArrayLike,
+    successors: ArrayLike,
+    probabilities: ArrayLike,
+    rewards: ArrayLike,
+    terminating: bool,
 ) -> Layer:
     """Row `rows[k]` leads with `probabilities[k]` to `successors[k]`, or -1 to end, and then pays `rewards[k]`."""
     rows, successors = np.asarray(rows), np.asarray(successors)
@@ -31,9 +38,23 @@ def layer_from_outcomes(
     if rows.dtype.kind not in "iu" or successors.dtype.kind not in "iu":
         raise InvalidGame("rows and successors must be integers")
     faults = Faults(InvalidGame)
-    faults.add_where((rows < 0) | (rows >= spaces.num_rows), lambda k: f"outcome {k}: there is no row {rows[k]}")
+    faults.add_where(
+        (rows < 0) | (rows >= spaces.num_rows), lambda k: f"outcome {k}: there is no row {np.take(rows, k)}"
+    )
     faults.raise_any()
     rows = rows.astype(np.int64)
+    if not np.isfinite(rewards).all():
+        # An outcome that cannot happen does not count, unless its row has no others: it may be there only to say −inf.
+        counts = (probabilities != 0) | (np.bincount(rows, probabilities != 0, spaces.num_rows) == 0)[rows]
+        infinities = np.where(counts[:, None] & ~np.isfinite(rewards), rewards, 0)
+        new_rows = np.arange(spaces.num_rows)
+        if infinities.any():
+            spaces, kept = remove_unavailable(spaces, _row_sums(spaces, rows, infinities), spaces.describe_row)
+            new_rows[:], new_rows[kept] = -1, np.arange(len(kept))
+        left = counts & (new_rows[rows] >= 0)
+        return layer_from_outcomes(
+            spaces, new_rows[rows[left]], successors[left], probabilities[left], rewards[left], terminating
+        )
     faults.add_where(
         (successors < -1) | (successors >= spaces.num_states),
         lambda k: f"{spaces.describe_row(rows[k])}: there is no state {successors[k]}",
@@ -44,16 +65,11 @@ def layer_from_outcomes(
     )
     faults.raise_any()
 
-    sums = np.bincount(rows, probabilities, spaces.num_rows)
-    off = (sums > 1 + ROUNDING) | ((sums < 1 - ROUNDING) & (not terminating))
-    faults.add_where(
-        off & (abs(sums - 1) > SUM_TOLERANCE),
-        lambda row: f"{spaces.describe_row(row)}: the probabilities sum to {sums[row]:.9g}, not 1",
-    )
-    faults.raise_any()
-    probabilities /= np.where(off, sums, 1.0)[rows]
+    divisors, rescaled = rescaling(np.bincount(rows, probabilities, spaces.num_rows), terminating, spaces.describe_row)
+    if rescaled:
+        probabilities /= divisors[rows]
 
-    means = np.stack([np.bincount(rows, probabilities * column, spaces.num_rows) for column in rewards.T], axis=1)
+    means = _row_sums(spaces, rows, probabilities[:, None] * rewards)
     goes_on = successors >= 0
     transitions = sparse.csr_array(
         (probabilities[goes_on], (rows[goes_on], successors[goes_on])), (spaces.num_rows, spaces.num_states)
@@ -65,4 +81,10 @@ def layer_from_outcomes(
         probabilities[order],
         rewards[order],
     )
-    return make_layer(spaces, means, transitions, terminating=True, noise=Outcomes(*map(frozen, table)), copy=False)
+    layer = make_layer(spaces, means, transitions, terminating=True, noise=Outcomes(*map(frozen, table)), copy=False)
+    return replace(layer, rescaled=rescaled)
+
+
+def _row_sums(spaces: Spaces, rows: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+    """(rows, players) from (outcomes, players)."""
+    return np.stack([np.bincount(rows, column, spaces.num_rows) for column in rewards.T], axis=1)

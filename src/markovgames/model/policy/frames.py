@@ -1,5 +1,7 @@
 """Policies as labelled tables."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -41,7 +43,7 @@ def joint_frame(play: Supports | Mixtures) -> pd.DataFrame:
     starts, joints, probabilities = list_entries(play.arrays, play.arrays.choices)
     steps, states = np.divmod(np.repeat(np.arange(len(starts) - 1), np.diff(starts)), spaces.num_states)
     columns = {"state": label_column(label_array(spaces.states), states), **action_columns(spaces, states, joints)}
-    return pd.DataFrame({"step": steps, **columns, "probability": probabilities}, copy=False)
+    return _frame({"step": steps, **columns, "probability": probabilities}, play.num_steps)
 
 
 def marginal_frame(play: Supports | Mixtures) -> pd.DataFrame:
@@ -59,4 +61,10 @@ def marginal_frame(play: Supports | Mixtures) -> pd.DataFrame:
         **{name: label_column(pool, np.tile(codes, play.num_steps)) for name, (pool, codes) in labels.items()},
         "probability": np.concatenate([play.marginals(step) for step in range(play.num_steps)]),
     }
-    return pd.DataFrame(columns, copy=False)
+    return _frame(columns, play.num_steps)
+
+
+def _frame(columns: dict[str, Any], num_steps: int) -> pd.DataFrame:
+    frame = pd.DataFrame(columns, copy=False)
+    frame.attrs["num_steps"] = num_steps  # by which `load_policy` knows that no steps were cut off
+    return frame

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.errors import InvalidPolicy, TooLarge
 from markovgames.model.policy.mixtures import Mixtures, describe_cell
-from markovgames.model.policy.strategies import flatten_strategies
+from markovgames.model.policy.strategies import Strategies, flatten_strategies
 from markovgames.model.policy.supports import Supports, list_entries, listed_arrays
 from markovgames.model.runs import ranges, starts_of
 from markovgames.model.spaces import Spaces
@@ -50,7 +52,7 @@ class Policy:
         return cls.from_marginals(game, np.repeat(1 / counts, counts))
 
     @classmethod
-    def product(cls, game: HasSpaces | Spaces, strategies: Any) -> Policy:
+    def product(cls, game: HasSpaces | Spaces, strategies: Strategies) -> Policy:
         """Independent play: `strategies[state][player]` is a distribution over that player's actions.
 
         Arrays may be padded with NaN or 0. An extra first axis gives one such table for each step.
@@ -58,7 +60,7 @@ class Policy:
         return cls.from_marginals(game, flatten_strategies(spaces_of(game), strategies))
 
     @classmethod
-    def from_marginals(cls, game: HasSpaces | Spaces, marginals: Any) -> Policy:
+    def from_marginals(cls, game: HasSpaces | Spaces, marginals: ArrayLike) -> Policy:
         """Independent play from a probability for each state, player and action: (entries,) or (steps, entries)."""
         spaces = spaces_of(game)
         flat = np.atleast_2d(as_numbers(marginals, "marginals", InvalidPolicy))
@@ -66,7 +68,7 @@ class Policy:
         return cls(Mixtures.checked(spaces, components, np.ones(components.size), flat.ravel()))
 
     @classmethod
-    def mixture(cls, game: HasSpaces | Spaces, weights: Any, components: Any) -> Policy:
+    def mixture(cls, game: HasSpaces | Spaces, weights: ArrayLike, components: Iterable[Strategies]) -> Policy:
         """At each visit, draw one of `components` in secret, and play it independently.
 
         Each component is as for `product`. `weights` is (components,), (states, components) or
@@ -96,7 +98,7 @@ class Policy:
         )
 
     @classmethod
-    def correlated(cls, game: HasSpaces | Spaces, probabilities: Any) -> Policy:
+    def correlated(cls, game: HasSpaces | Spaces, probabilities: ArrayLike) -> Policy:
         """From the probability of each row in its state: (rows,) or (steps, rows)."""
         spaces = spaces_of(game)
         table = np.atleast_2d(as_numbers(probabilities, "probabilities", InvalidPolicy))
@@ -113,7 +115,7 @@ class Policy:
         return cls(Supports(spaces, listed_arrays(spaces.num_states, starts, joints, flat[entries])))
 
     @classmethod
-    def pure(cls, game: HasSpaces | Spaces, actions: Any) -> Policy:
+    def pure(cls, game: HasSpaces | Spaces, actions: ArrayLike) -> Policy:
         """From each player's action: (states, players) or (steps, states, players)."""
         spaces = spaces_of(game)
         table = np.asarray(actions)

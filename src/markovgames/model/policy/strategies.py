@@ -1,17 +1,22 @@
 """Reading independent strategies as users write them: nested lists or padded arrays."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.errors import InvalidPolicy
 from markovgames.model.spaces import Spaces
 from markovgames.model.validation import Faults, as_numbers
 
+Strategies = Sequence[Sequence[ArrayLike]] | np.ndarray  # [state][player], or a list of those by step
 
-def flatten_strategies(spaces: Spaces, strategies: Any) -> np.ndarray:
+
+def flatten_strategies(spaces: Spaces, strategies: Strategies) -> np.ndarray:
     """(steps, entries), laid out by `spaces.action_starts`, from `strategies[state][player]` or a list of those."""
-    depth, inner = 0, strategies
+    inner: Any = strategies
+    depth = 0
     while (
         not isinstance(inner, str)
         and (np.ndim(inner) if isinstance(inner, np.ndarray) else hasattr(inner, "__len__"))
