@@ -10,13 +10,17 @@ _SHORT_RUN = 16  # reading up to this many entries costs less than mispredicting
 @inlined
 def draw_entry(probabilities: np.ndarray, first: int, stop: int, uniform: float) -> int:
     """The entry of a run that `uniform` picks, or `stop` if the run's probabilities fall short of it."""
-    drawn = first
-    for entry in range(uint64(first), uint64(stop)):
+    drawn, entries = first, range(uint64(first), uint64(stop))
+    if stop - first <= _SHORT_RUN:
+        for entry in entries:
+            uniform -= probabilities[entry]
+            drawn += uniform >= 0
+        return drawn
+    for entry in entries:
+        if uniform < probabilities[entry]:
+            return int64(entry)
         uniform -= probabilities[entry]
-        drawn += uniform >= 0
-        if (stop - first > _SHORT_RUN) & (uniform < 0):
-            break
-    return drawn
+    return stop
 
 
 @inlined

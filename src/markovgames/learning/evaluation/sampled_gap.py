@@ -28,7 +28,7 @@ from markovgames.learning.engine.loop import (
     own_draw,
     own_slots,
 )
-from markovgames.learning.engine.records import ORIGIN, PLACE, SUCCESSOR, Edges, find_edge, new_edges
+from markovgames.learning.engine.records import PLACE, SIBLING, SUCCESSOR, Edges, find_edge, new_edges
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.game import Game
 from markovgames.model.policy.mixtures import MixtureArrays, Mixtures
@@ -36,7 +36,7 @@ from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import starts_of
 from markovgames.model.sampler import draw_action, draw_by_thresholds, thresholds_of
 from markovgames.model.validation import as_whole_number
-from markovgames.runtime.compilation import inlined, int64, uint64
+from markovgames.runtime.compilation import inlined, int64, kernel, uint64
 from markovgames.runtime.progress import report_progress
 from markovgames.simulation.play import EVALUATION
 from markovgames.simulation.simulator import Simulator, steps_past_cut
@@ -125,6 +125,50 @@ def _record(memory: Memory, visit: Visit, place: int, move: Move) -> None:
 _LOOP = compile_loop(_arrive, _choose, _depart, _record)
 
 
+@inlined
+def _q_value(memory: Memory, option: int, later: np.ndarray) -> float:
+    """The mean of reward + discount × `later[successor]` over the times that an option was tried."""
+    edges, discount, total = memory.edges, memory.frame.discount[memory.deviator], 0.0
+    edge = uint64(edges.latest[option])
+    while edge:
+        place = edges.links[edge, PLACE]
+        total += edges.sums[place + 1] + edges.sums[place] * discount * later[edges.links[edge, SUCCESSOR]]
+        edge = uint64(edges.links[edge, SIBLING])
+    return total / memory.counts[option]
+
+
+@kernel
+def _respond(memory: Memory, untried: np.ndarray, values: np.ndarray, chosen: np.ndarray) -> None:
+    """Fill `values` (steps + 1, states + 1) and `chosen` (cells,) with the best response in the estimated MDP.
+
+    An option that was never tried is worth `untried[step]`.
+    """
+    for cell in range(len(chosen) - 1, -1, -1):
+        (step, state), best = divmod(cell, memory.frame.states), -np.inf
+        for option in range(memory.option_starts[cell], memory.option_starts[cell + 1] - 1):
+            q_value = _q_value(memory, option, values[step + 1]) if memory.counts[option] else untried[step]
+            if q_value > best:
+                best, chosen[cell] = q_value, option
+        values[step, state] = best
+
+
+@kernel
+def _follow(memory: Memory, untried: np.ndarray, values: np.ndarray, chosen: np.ndarray, by_average: bool) -> None:
+    """As `_respond`, for options already `chosen`. `by_average` values the untried like the others of their step."""
+    states = memory.frame.states
+    for step in range(len(values) - 2, -1, -1):
+        total, tries = 0.0, 0.0
+        for state in range(states):
+            option = chosen[step * states + state]
+            if memory.counts[option]:
+                values[step, state] = _q_value(memory, option, values[step + 1])
+                total += memory.counts[option] * values[step, state]
+                tries += memory.counts[option]
+        for state in range(states):
+            if not memory.counts[chosen[step * states + state]]:
+                values[step, state] = total / tries if by_average and tries > 0 else untried[step]
+
+
 class _Deviator:
     """One player's estimated MDP, from a batch of episodes."""
 
@@ -132,9 +176,8 @@ class _Deviator:
         self._setting, self._environment = setting, environment
         option_starts = starts_of(np.tile(setting.spaces.actions[:, player] + 1, setting.horizon))
         self._memory = blank._replace(deviator=player, option_starts=option_starts, guide=option_starts[1:] - 1)
-        # (rows of `values`, steps + 1) what an untried option counts as, until play shows what is typical.
-        least, most = np.multiply.outer(setting.bounds[:, player], setting.ceilings[:, player])
-        self._untried = np.array([most, most, least, least, *2 * [np.clip(0, least, most)]])
+        self._least, self._most = np.multiply.outer(setting.bounds[:, player], setting.ceilings[:, player])
+        self._values = np.zeros((setting.horizon + 1, setting.spaces.num_states + 1))
 
     def forget(self) -> None:
         options, states = int(self._memory.option_starts[-1]), self._memory.frame.states
@@ -150,39 +193,26 @@ class _Deviator:
             if not _LOOP.play_episodes(self._memory, self._environment.arrays, batch, horizon):
                 self._environment.raise_fault()
 
-    def values(self, improve: bool) -> np.ndarray:
-        """Values in the estimated MDP: the best and obeying at most, the guide and obeying at least, and those two
-        if an untried option is worth the average of those that they take at its step.
+    def improve_guide(self) -> None:
+        """Make it the best deviation when untried options are worth the most that they could be."""
+        _respond(self._memory, self._most, self._values, self._memory.guide)
 
-        With `improve`, the guide becomes the best deviation when untried options are worth Rmax.
-        """
-        memory, states = self._memory, self._memory.frame.states
-        links = memory.edges.links[1 : memory.edges.used[0]]
-        links = links[np.argsort(links[:, ORIGIN])]
-        options, (counts, rewards) = links[:, ORIGIN], memory.edges.sums[links[:, PLACE] + [[0], [1]]]
-        width, starts = memory.option_starts[states], memory.option_starts[: states + 1]
-        by_step = np.searchsorted(options, width * np.arange(self._setting.horizon + 1))
-        values = np.zeros((len(self._untried), states + 1))
-        for step in reversed(range(self._setting.horizon)):
-            seen, tried = slice(*by_step[step : step + 2]), memory.counts[step * width : (step + 1) * width]
-            later = memory.frame.discount[memory.deviator] * values[:, links[seen, SUCCESSOR]]
-            sums = [
-                np.bincount(options[seen] - step * width, row, width) for row in rewards[seen] + counts[seen] * later
-            ]
-            q_values = np.where(tried > 0, sums / np.maximum(tried, 1), self._untried[:, step, None])
-            guide, obey = memory.guide[step * states : (step + 1) * states], starts[1:] - 1
-            for row, taken in ((4, guide - step * width), (5, obey)):
-                if tried[taken].any():
-                    q_values[row, tried == 0] = np.average(q_values[row, taken], weights=tried[taken])
-            obeying = q_values[:, obey]
-            q_values[0, obey] = -np.inf
-            best = np.maximum.reduceat(q_values[0], starts[:-1])
-            if improve:
-                attained = np.where(q_values[0] == best.repeat(np.diff(starts)), np.arange(width), width)
-                guide[:] = step * width + np.minimum.reduceat(attained, starts[:-1])
-            guided = q_values[:, guide - step * width]
-            values[:, :-1] = best, obeying[1], guided[2], obeying[3], guided[4], obeying[5]
-        return values[:, :-1] @ memory.starts / memory.starts.sum()
+    def values(self) -> list[float]:
+        """The values of the best response and of obeying at most, then of the guide and obeying at least and likely."""
+        memory, values = self._memory, self._values
+        starts, obey = memory.starts / memory.starts.sum(), memory.option_starts[1:] - 1
+
+        def value_of(options: np.ndarray, untried: np.ndarray, by_average: bool = False) -> float:
+            _follow(memory, untried, values, options, by_average)
+            return values[0, :-1] @ starts
+
+        best, neutral = np.empty_like(obey), np.clip(0, self._least, self._most)
+        _respond(memory, self._most, values, best)
+        return [
+            *(value_of(options, self._most) for options in (best, obey)),
+            *(value_of(options, self._least) for options in (memory.guide, obey)),
+            *(value_of(options, neutral, by_average=True) for options in (memory.guide, obey)),
+        ]
 
 
 def estimate_gap(
@@ -242,11 +272,11 @@ def estimate_gap(
         deviator.forget()
         for _ in range(rounds):
             deviator.play(_PILOTS * size // rounds)
-            deviator.values(improve=True)
+            deviator.improve_guide()
         for batch in range(_BATCHES):
             deviator.forget()
             deviator.play(size)
-            results[player, batch] = deviator.values(improve=False)
+            results[player, batch] = deviator.values()
             report_progress("sampling the gap", player * _BATCHES + batch + 1, players * _BATCHES)
 
     best, obeying_high, guided_low, obeying_low, guided, obeying = results.T
