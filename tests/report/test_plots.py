@@ -62,6 +62,28 @@ def test_a_board_shows_the_players_and_the_values():
         report.plot_board(mg.games.chicken())
 
 
+@pytest.mark.parametrize(("holder", "place"), [("A", [3, 2]), ("B", [1, 1])])
+def test_a_board_shows_the_ball_and_has_a_key(holder, place):
+    game = mg.games.soccer()
+    certificate = mg.certify(game, mg.Policy.uniform(game))
+    ax = drawn(report.plot_board, certificate, game.states.index(((2, 3), (1, 1), holder)))
+    assert [marks.get_offsets().tolist() for marks in ax.collections if marks.get_label() == "ball"] == [[place]]
+    assert {"ball", "moves", "stays"} < {text.get_text() for text in ax.get_legend().get_texts()}
+
+
+def test_no_players_histogram_hides_anothers():
+    ax = drawn(report.plot_values, mg.solve(mg.games.soccer()))
+    assert [sum(bar.get_height() for bar in bars) for bars in ax.containers] == [760, 760]
+    sides = sorted((bar.get_x(), bar.get_x() + bar.get_width()) for bar in ax.patches)
+    assert np.diff(np.ravel(sides)).min() > -1e-12
+
+
+def test_gaps_within_eps_make_one_visible_bar_for_each_player():
+    ax = drawn(report.plot_gaps, mg.solve(mg.games.soccer(), eps=1e-9))
+    bars = [bar for bar in ax.patches if bar.get_height()]
+    assert [bar.get_height() for bar in bars] == [760, 760] and bars[0].get_width() > np.ptp(ax.get_xlim()) / 100
+
+
 def test_learning_curves_are_medians_in_a_band_and_name_a_bound():
     rows = [
         {"method": method, "seed": seed, "episodes": episodes, "gap": (1 + seed**2) / episodes, "gap_kind": kind}

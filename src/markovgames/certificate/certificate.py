@@ -13,7 +13,7 @@ from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
 from markovgames.model.summary import Facts, Summarized, Summary, by_player, by_state, largest, left_out, players_note
 from markovgames.model.validation import as_whole_number
-from markovgames.model.words import MOST_PLAYERS, each_player, game_line, name
+from markovgames.model.words import MOST_PLAYERS, each_player, game_line, name, player_name
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.threads import count_threads
 
@@ -184,7 +184,7 @@ class Certificate(Summarized):
         """The facts and the verdict, above all the states, or the `show` that have the largest gaps."""
         game, values, gaps = self.game, self.without_rounding(self.values), self.without_rounding(self.gaps)
         players = np.sort(largest(self.gaps.max(axis=0), MOST_PLAYERS))
-        names = [name(game.players[player]) for player in players]
+        names = [player_name(game.spaces, player) for player in players]
         table = [["state", *(f"{kind} of {player}" for kind in ("value", "gap") for player in names)]]
         for state in largest(self.gaps.max(axis=1), show) if game.num_states > show else range(game.num_states):
             numbers = *map("{:.7g}".format, values[state, players]), *map("{:.4g}".format, gaps[state, players])

@@ -145,7 +145,7 @@ class Verdict:
         place = f"in state {name(certificate.game.states[state])}{'' if timeless else f' at step {step:,}'}"
         usual = strategy(certificate.policy, state, player, step, ".3g")
         contrast = "" if deviation.swaps else f", where the policy plays {usual}"
-        return f"It leaves the policy {place}: it plays {deviating_play(deviation, state, step)}{contrast}."
+        return f"Part of that deviation comes {place}: it plays {_deviating_play(deviation, state, step)}{contrast}."
 
     @property
     def _from_start(self) -> list[str]:
@@ -172,14 +172,12 @@ def check_eps(eps: ArrayLike, spaces: Spaces) -> np.ndarray:
     return given
 
 
-def deviating_play(deviation: Deviation, state: int, step: int) -> str | None:
-    """What the deviator does, or None where it plays as the policy does."""
+def _deviating_play(deviation: Deviation, state: int, step: int) -> str:
     policy, player = deviation.followed, deviation.player
     menu = policy.spaces.menu(state, player)
-    advised = np.flatnonzero(policy.marginal(state, player, step) > 0).tolist()
     if not deviation.swaps:
-        action = deviation.action(state, step)
-        return None if advised == [action] else name(menu[action])
+        return name(menu[deviation.action(state, step)])
+    advised = np.flatnonzero(policy.marginal(state, player, step) > 0).tolist()
     answers = ((told, deviation.action(state, step, told)) for told in advised)
     swaps = [f"{name(menu[action])} when told {name(menu[told])}" for told, action in answers if action != told]
-    return ", ".join(listed(swaps[:MOST_LISTED], len(swaps))) or None
+    return ", ".join(listed(swaps[:MOST_LISTED], len(swaps))) or "as told"

@@ -1,6 +1,6 @@
 """Games played on a grid, which keep their board so that they can be drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from markovgames.model.game import Game
 from markovgames.model.layer import Layer
 
 Cell = tuple[int, int]  # (row, column), with row 0 on top
-MOVES = {"north": (-1, 0), "south": (1, 0), "east": (0, 1), "west": (0, -1), "stay": (0, 0)}
+MOVES: dict[Hashable, Cell] = {"north": (-1, 0), "south": (1, 0), "east": (0, 1), "west": (0, -1), "stay": (0, 0)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,7 @@ class Board:
 
     rows: tuple[str, ...]
     positions: np.ndarray  # (states, players, 2) each player's row and column
+    ball: np.ndarray | None = None  # (states,) the player who has the ball, if there is one
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -60,4 +60,4 @@ def soccer(*, height: int = 4, width: int = 5, discount: float = 0.9) -> BoardGa
         action_labels=[MOVES, MOVES],
     )
     pitch = tuple("A" + "." * (width - 2) + "B" if row in mouth else "." * width for row in range(height))
-    return BoardGame(game.layers, board=Board(pitch, positions), discount=discount, initial=initial)
+    return BoardGame(game.layers, board=Board(pitch, positions, states[:, 2]), discount=discount, initial=initial)

@@ -29,6 +29,11 @@ def player_name(spaces: Spaces, player: int) -> str:
     return f"player {text}" if text.isdigit() else text
 
 
+def has_digits(texts: Iterable[str]) -> bool:
+    """Whether a number beside one of these labels could be taken for a part of it."""
+    return any(map(str.isdigit, "".join(texts)))
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -46,8 +51,10 @@ def columns(rows: Sequence[Sequence[str]]) -> str:
 
 
 def each_player(game: HasSpaces | Spaces, numbers: Iterable[float], spec: str = ".7g") -> str:
-    pairs = zip(spaces_of(game).players, numbers, strict=True)
-    texts = [f"{name(player)} {number + 0:{spec}}" for player, number in pairs]
+    spaces = spaces_of(game)
+    names = [player_name(spaces, player) for player in range(spaces.num_players)]
+    colon = ":" * has_digits(names)
+    texts = [f"{player}{colon} {number + 0:{spec}}" for player, number in zip(names, numbers, strict=True)]
     return ", ".join(listed(texts[:MOST_PLAYERS], len(texts)))
 
 
@@ -61,6 +68,10 @@ def game_line(game: Game) -> str:
     return f"{size_line(game.spaces)}, discount {discount}, {horizon}"
 
 
+def ending_line(game: Game) -> str:
+    return f"{game.num_ending_rows:,} of {counted(game.num_rows, 'row')} can end the game"
+
+
 def game_kind(game: Game) -> str:
     kinds = {
         "an MDP": game.num_players == 1,
@@ -68,7 +79,7 @@ def game_kind(game: Game) -> str:
         "simultaneous moves": not game.spaces.is_turn_based,
         "constant-sum" if game.is_constant_sum else "general-sum": game.num_players > 1,
         "time-varying": game.is_time_varying,
-        "play can end": game.can_terminate,
+        ending_line(game): game.can_terminate,
         "estimated from samples": game.estimated,
     }
     return ", ".join(kind for kind, holds in kinds.items() if holds)

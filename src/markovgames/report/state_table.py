@@ -4,10 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.certificate.verdict import Verdict, deviating_play
+from markovgames.certificate.verdict import Verdict
 from markovgames.model.policy.play import play_lines
 from markovgames.model.summary import largest
 from markovgames.model.words import MOST_LISTED, counted, name, player_name
+from markovgames.report.advice import Advice, advise
+
+# The room for a deviation's changes of action from one step to the next, for each state that the table may hold.
+_CHANGES_PER_STATE = 20
 
 
 class StateRow(NamedTuple):
@@ -16,66 +20,62 @@ class StateRow(NamedTuple):
     values: list[float]
     gaps: list[tuple[float, bool]]  # each with whether it is above eps
     play: list[str]
-    deviation: str
 
 
 class StateTable(NamedTuple):
     players: list[str]
     rows: list[StateRow]
+    advice: list[Advice]  # for each player shown who gains by deviating
     remarks: list[str]
+    selection: str  # which states the rows are, unless they are all
 
 
 def state_table(verdict: Verdict, shares: np.ndarray, most_states: int) -> StateTable:
-    """Where the policy fails, the states with the largest gaps come first."""
-    certificate = verdict.certificate
+    """The states in which the policy fails come first, by their largest gap. The most visited fill the room left."""
+    certificate, failing = verdict.certificate, verdict.failing_gaps
     game, policy, step = certificate.game, certificate.policy, certificate.step
-    over = verdict.failing_gaps
-    states, players = _choose_states(over.max(axis=1), shares, most_states), leading_players(verdict, MOST_LISTED)
-    values, gaps = (
-        certificate.without_rounding(table)[states][:, players] for table in (certificate.values, certificate.gaps)
+    worst, players = failing.max(axis=1), leading_players(verdict, MOST_LISTED)
+    states = np.sort(np.lexsort((-shares, -worst))[:most_states])
+    states = states[largest(worst[states], most_states)]
+    values, gaps, over = (
+        table[np.ix_(states, players)].tolist()
+        for table in (*map(certificate.without_rounding, (certificate.values, certificate.gaps)), failing > 0)
     )
-    deviations = {player: certificate.deviation(player) for player in np.flatnonzero(over.any(axis=0)).tolist()}
-
-    def best_deviation(state: int) -> str:
-        if not over[state].any():
-            return ""
-        player = int(over[state].argmax())
-        return (
-            f"{player_name(game.spaces, player)}: {deviating_play(deviations[player], state, step) or 'deviates later'}"
-        )
-
     rows = [
         StateRow(
             name(game.states[state]),
             shares[state],
-            own_values,
-            list(zip(own_gaps, over[state, players] > 0, strict=True)),
+            values[row],
+            list(zip(gaps[row], over[row], strict=True)),
             play_lines(policy, state, step, ".4g"),
-            best_deviation(state),
         )
-        for state, own_values, own_gaps in zip(states.tolist(), values.tolist(), gaps.tolist(), strict=True)
+        for row, state in enumerate(states.tolist())
     ]
+    room = _CHANGES_PER_STATE * most_states
+    advice = [advise(certificate, player, states, room) for player in players if failing[:, player].any()]
     remarks = []
     if game.horizon != 1 and (game.horizon or not policy.is_stationary):
         remarks.append(f"Values, gaps and play are those of step {step:,}.")
-    if len(states) < game.num_states:
-        choice = "the most visited" if verdict.holds else "those with the largest gaps, then the most visited"
-        remarks.append(f"The table holds {len(states):,} of the game's {game.num_states:,} states: {choice}.")
     if len(players) < game.num_players:
-        remarks.append(f"It shows the {len(players)} of {counted(game.num_players, 'player')} with the largest gaps.")
-    return StateTable([name(game.players[player]) for player in players], rows, remarks)
+        choice = "the first" if verdict.holds else "those who gain most by deviating, then the first"
+        remarks.append(f"The table shows {len(players)} of {counted(game.num_players, 'player')}: {choice}.")
+    selection = _selection(len(states), game.num_states, int(np.count_nonzero(worst)))
+    return StateTable([player_name(game.spaces, player) for player in players], rows, advice, remarks, selection)
 
 
 def leading_players(verdict: Verdict, count: int) -> list[int]:
-    """The players with the largest gaps, in their own order. Gaps within eps count as equal."""
-    return sorted(largest(verdict.failing_gaps.max(axis=0), count).tolist())
+    """The players who gain most from the start and from any state, in their own order. Gaps within eps count as 0."""
+    gaps = verdict.failing_gaps.max(axis=0)
+    if (departure := verdict.start_departure) is not None:
+        gaps[departure.player] = np.inf
+    return sorted(largest(gaps, count).tolist())
 
 
-def _choose_states(gains: np.ndarray, shares: np.ndarray, most: int) -> np.ndarray:
-    if len(gains) <= most:
-        return largest(gains, most)
-    failing = largest(gains, min(int(np.count_nonzero(gains)), (most + 1) // 2))
-    ranks = shares.copy()
-    ranks[failing] = np.inf
-    states = np.sort(largest(ranks, most))
-    return states[largest(gains[states], most)]
+def _selection(held: int, total: int, failing: int) -> str:
+    if held == total:
+        return ""
+    if failing >= held:
+        choice = f"those with the largest gaps, of the {failing:,} with a gap above eps"
+    else:
+        choice = f"the {failing:,} with a gap above eps, then the most visited" if failing else "the most visited"
+    return f"The table holds {held:,} of the game's {total:,} states: {choice}."

@@ -68,7 +68,7 @@ def game_and_policy(subject: "Game | Result") -> tuple[Game, Policy | None]:
     return game, policy_of(subject)
 
 
-def step_of(result: "Policy | Result", step: int | None) -> int:
+def step_of(result: "Game | Policy | Result", step: int | None) -> int:
     """`step`, or else the step that the result starts from."""
     return getattr(result, "step", 0) if step is None else step
 

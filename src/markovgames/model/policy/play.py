@@ -7,7 +7,7 @@ import numpy as np
 from markovgames.model.labels import label_array, label_text
 from markovgames.model.policy.policy import Policy
 from markovgames.model.summary import Facts, Summary, left_out, players_note
-from markovgames.model.words import MOST_LISTED, MOST_PLAYERS, listed, name, player_name
+from markovgames.model.words import MOST_LISTED, MOST_PLAYERS, has_digits, listed, name, player_name
 
 _LEAST_SHOWN = 5e-7
 
@@ -15,7 +15,8 @@ _LEAST_SHOWN = 5e-7
 def play_summary(facts: Facts, policy: Policy, values: np.ndarray, show: int) -> Summary:
     """`facts` above the (states, players) `values` and the play of the first `show` states."""
     spaces, play = policy.spaces, "play" if policy.is_stationary else "play at step 0"
-    table = [["state", *(f"value of {name(player)}" for player in spaces.players[:MOST_PLAYERS]), play]]
+    players = range(min(spaces.num_players, MOST_PLAYERS))
+    table = [["state", *(f"value of {player_name(spaces, player)}" for player in players), play]]
     for state, row in enumerate(values[:show, :MOST_PLAYERS]):
         numbers = (f"{value:.7g}" for value in row)
         table.append([name(spaces.states[state]), *numbers, "\n".join(play_lines(policy, state))])
@@ -37,7 +38,9 @@ def play_lines(policy: Policy, state: int, step: int = 0, spec: str = ".6f") -> 
     joint = policy.joint(state, step).ravel()
     shown, played = likeliest(joint)
     texts = joint_names(policy, state, shown)
-    return listed([f"{joint[index]:{spec}} {text}" for index, text in zip(shown, texts, strict=True)], played)
+    form = "{1} with probability {0}" if has_digits(texts) else "{0} {1}"
+    lines = [form.format(f"{joint[index]:{spec}}", text) for index, text in zip(shown, texts, strict=True)]
+    return listed(lines, played)
 
 
 def joint_names(policy: Policy, state: int, joints: np.ndarray) -> list[str]:
@@ -54,7 +57,10 @@ def strategy(policy: Policy, state: int, player: int, step: int, spec: str) -> s
     shown, played = likeliest(probabilities)
     if played == 1:
         return name(menu[shown[0]])
-    return ", ".join(listed([f"{name(menu[action])} {probabilities[action]:{spec}}" for action in shown], played))
+    names = [name(menu[action]) for action in shown]
+    link = " with probability " if has_digits(names) else " "
+    texts = [f"{text}{link}{chance:{spec}}" for text, chance in zip(names, probabilities[shown], strict=True)]
+    return ", ".join(listed(texts, played))
 
 
 def likeliest(probabilities: np.ndarray, most: int = MOST_LISTED) -> tuple[np.ndarray, int]:

@@ -1,33 +1,38 @@
 """A grid game on its board."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 from matplotlib.lines import Line2D
+from matplotlib.path import Path
 
 from markovgames.errors import InvalidInput
 from markovgames.games.board import MOVES, Board, Cell
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
 from markovgames.report.plots.axes import GREY, PLAIN, add_legend, axes_or_new, colours, set_title, short, short_player
-from markovgames.report.subjects import certificate_of, game_and_policy, likeliest_start
+from markovgames.report.subjects import Result, certificate_of, game_and_policy, likeliest_start
 
 _SHADES = LinearSegmentedColormap.from_list("value", ["#fbfbf6", "#8fcfae"])
 _MOST_CELLS_WITH_ARROWS = 1600
 _LEAST_CHANCE = 0.02
 _REACH = 0.46
+_INK = "#222222"
+_ARROW = Path([(-1, -0.1), (0.3, -0.1), (0.3, -0.4), (1, 0), (0.3, 0.4), (0.3, 0.1), (-1, 0.1), (-1, -0.1)])
+
+_Key = list[tuple[Line2D, str]]
 
 
 def plot_board(
-    subject: Any,
+    subject: "Game | Result",
     state: int | None = None,
     player: int = 0,
     *,
     board: Board | None = None,
-    moves: Mapping[Any, Cell] = MOVES,
+    moves: Mapping[Hashable, Cell] = MOVES,
     ax: Axes | None = None,
 ) -> Axes:
     """The players on their board in `state`, by default the start.
@@ -36,14 +41,15 @@ def plot_board(
     `player` would do on each other cell while the rest stand still, over shades of its value there.
     `board` defaults to the game's own, and `moves` holds each action label's change of (row, column).
     """
-    game, policy = game_and_policy(subject)
+    game, _ = game_and_policy(subject)
     board = _check_board(game, board or getattr(game, "board", None))
     state = likeliest_start(game) if state is None else game.spaces.check_state(state)
     player, palette = game.spaces.check_player(player), colours(game.num_players)
     ax = axes_or_new(ax, float(np.clip(1.2 + 5 * board.shape[0] / board.shape[1], 3, 5.2)))
     _draw_floor(ax, board)
     title = f"State {short(game.states[state], 40)}"
-    if policy is not None:
+    key: _Key = []
+    if not isinstance(subject, Game):
         certificate, elsewhere = certificate_of(subject), _states_by_cell(board, state, player)
         values = np.full(board.shape, np.nan)
         values[tuple(board.positions[elsewhere, player].T)] = certificate.values[elsewhere, player]
@@ -51,12 +57,17 @@ def plot_board(
         bar = ax.figure.colorbar(image, ax=ax, location="bottom", shrink=0.6, aspect=30, pad=0.04)
         bar.set_label(f"value of {short_player(game.spaces, player)} on each cell", **PLAIN)
         bar.ax.locator_params(nbins=4)
+        stills: list[bool] = []
         for mover in range(game.num_players):
             everywhere = mover == player and len(elsewhere) <= _MOST_CELLS_WITH_ARROWS
             states = elsewhere.tolist() if everywhere else [state]
-            _draw_moves(ax, policy, certificate.step, board, moves, states, mover, palette[mover])
-        title += "" if policy.is_stationary else f", step {certificate.step}"
-    _draw_players(ax, game, board, state, palette)
+            stills += _draw_moves(ax, certificate.policy, certificate.step, board, moves, states, mover, palette[mover])
+        key = _moves_key(
+            stills, short_player(game.spaces, player) if 1 < len(elsewhere) <= _MOST_CELLS_WITH_ARROWS else ""
+        )
+        title += "" if certificate.policy.is_stationary else f", step {certificate.step}"
+    key = _draw_players(ax, game, board, state, palette) + key
+    add_legend(ax, [handle for handle, _ in key], [text for _, text in key])
     set_title(ax, title)
     return ax
 
@@ -68,6 +79,10 @@ def _check_board(game: Game, board: Board | None) -> Board:
         raise InvalidInput(f"the board's positions must have shape {shape}, not {np.shape(board.positions)}")
     if not ((board.positions >= 0) & (board.positions < board.shape)).all():
         raise InvalidInput(f"the board's positions must lie within its {board.shape[0]} × {board.shape[1]} cells")
+    if board.ball is not None and not (
+        np.shape(board.ball) == (game.num_states,) and np.isin(board.ball, range(game.num_players)).all()
+    ):
+        raise InvalidInput(f"the board's ball must be a player's index for each of the {game.num_states:,} states")
     return board
 
 
@@ -102,12 +117,12 @@ def _draw_moves(
     policy: Policy,
     step: int,
     board: Board,
-    moves: Mapping[Any, Cell],
+    moves: Mapping[Hashable, Cell],
     states: list[int],
     player: int,
     colour: np.ndarray,
-) -> None:
-    """An arrow for each move, and a ring for standing still or for an action that is no move."""
+) -> list[bool]:
+    """An arrow for each move, and a ring for staying or for an action that is no move. Returns which are rings."""
     played = [
         (*board.positions[state, player], *moves.get(label, (0, 0)), chance)
         for state in states
@@ -121,18 +136,38 @@ def _draw_moves(
     ax.quiver(*arrows, color=shades[~still], angles="xy", units="xy", scale=1, width=0.045, headwidth=3.5, zorder=3)
     area = (1.3 * _marker_size(board)) ** 2
     ax.scatter(columns[still], rows[still], area, facecolors="none", edgecolors=shades[still], zorder=3)
+    return still.tolist()
+
+
+def _moves_key(stills: list[bool], roaming: str) -> _Key:
+    """`roaming` names the player whose moves are drawn on the other cells too, if there is one."""
+    key: _Key = []
+    if not all(stills):
+        key.append((_symbol(_ARROW, _INK, markersize=13, markeredgewidth=0), "moves"))
+    if any(stills):
+        key.append((_symbol("o", _INK, markersize=10, fillstyle="none"), "stays"))
+    key.append((_symbol(_ARROW, _INK, markersize=13, markeredgewidth=0, alpha=0.3), "paler: less likely"))
+    return [*key, (_symbol("", _INK), f"on other cells:\nwhat {roaming}\nwould do there")] if roaming else key
+
+
+def _symbol(marker: str | Path, colour: str | tuple[float, float, float, float], **style: Any) -> Line2D:
+    return Line2D([], [], marker=marker, linestyle="", color=colour, **style)
 
 
 def _marker_size(board: Board) -> float:
     return float(np.clip(80 / max(board.shape), 6, 18))
 
 
-def _draw_players(ax: Axes, game: Game, board: Board, state: int, palette: np.ndarray) -> None:
+def _draw_players(ax: Axes, game: Game, board: Board, state: int, palette: np.ndarray) -> _Key:
     """Where several share a cell, each later one is a smaller disc on top."""
     cells = board.positions[state].tolist()
     for player, (row, column) in enumerate(cells):
         size = _marker_size(board) * 0.65 ** cells[:player].count([row, column])
-        ax.plot(column, row, "o", color=palette[player], markersize=size, markeredgecolor="#222222", zorder=4)
-    handles = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in palette]
-    add_legend(ax, handles, [short_player(game.spaces, player) for player in range(game.num_players)])
+        ax.plot(column, row, "o", color=palette[player], markersize=size, markeredgecolor=_INK, zorder=4)
+    key = [(_symbol("o", tuple(colour)), short_player(game.spaces, player)) for player, colour in enumerate(palette)]
+    if board.ball is not None:
+        row, column = cells[board.ball[state]]
+        ax.scatter(column, row, (0.45 * _marker_size(board)) ** 2, "white", edgecolors=_INK, zorder=5, label="ball")
+        key.append((_symbol("o", "white", markeredgecolor=_INK), "ball"))
     ax.set(xlim=(-0.5, board.shape[1] - 0.5), ylim=(board.shape[0] - 0.5, -0.5))
+    return key

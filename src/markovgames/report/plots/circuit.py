@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -33,12 +32,12 @@ def plot_circuit(compiled: CompiledCircuit | CircuitSolution, *, ax: Sequence[Ax
     return left, right
 
 
-def _two_axes(ax: Any) -> Sequence[Axes]:
+def _two_axes(ax: Sequence[Axes] | None) -> Sequence[Axes]:
     if ax is None:
         from matplotlib import pyplot
 
         return pyplot.subplots(1, 2, figsize=(1.8 * WIDTH, 5.5), width_ratios=[2, 3], layout="constrained")[1]
-    if np.shape(ax) != (2,):
+    if isinstance(ax, Axes) or len(ax) != 2:
         raise InvalidInput("ax must be two axes, one for the circuit and one for its game")
     return ax
 

@@ -1,7 +1,6 @@
 """The graph of which state leads to which."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,14 +13,14 @@ from markovgames.model.policy.policy import Policy
 from markovgames.model.words import name
 from markovgames.report.plots.axes import GREY, MOST_COLOURS, add_legend, axes_or_new, colours, set_title, short_player
 from markovgames.report.plots.network import MOST_NODES, draw_network
-from markovgames.report.subjects import check_states, game_and_policy, likeliest_start, step_of
+from markovgames.report.subjects import Result, check_states, game_and_policy, likeliest_start, step_of
 
 _NEIGHBOURHOOD = 16
 _LEAST_CHANCE = 1e-6
 
 
 def plot_graph(
-    subject: Any, *, states: Iterable[int] | None = None, step: int | None = None, ax: Axes | None = None
+    subject: "Game | Result", *, states: Iterable[int] | None = None, step: int | None = None, ax: Axes | None = None
 ) -> Axes:
     """States and transitions: all possible ones for a game, and those of its policy for a solution or certificate.
 

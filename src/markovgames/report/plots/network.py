@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch
 from matplotlib.path import Path
+from matplotlib.text import Text
 from matplotlib.transforms import Affine2D, ScaledTranslation
 from scipy.sparse.csgraph import shortest_path
 
@@ -63,7 +64,7 @@ def _keep_apart(places: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return places
 
 
-def draw_network(ax: Axes, weights: np.ndarray, labels: Sequence[str], tints: Any, numbered: bool = True) -> str:
+def draw_network(ax: Axes, weights: np.ndarray, labels: Sequence[str], tints: np.ndarray, numbered: bool = True) -> str:
     """Boxes joined by arrows, which are as thick as `weights` (nodes, nodes) is large, and dashed where it is negative.
 
     Returns a remark on any edges left out.
@@ -100,10 +101,10 @@ def draw_network(ax: Axes, weights: np.ndarray, labels: Sequence[str], tints: An
     return f"the {len(drawn)} heaviest of {len(edges)} edges" if len(drawn) < len(edges) else ""
 
 
-def _draw_arrow(ax: Axes, source: Any, target: Any, bend: float, number: str, style: dict[str, Any]) -> None:
+def _draw_arrow(ax: Axes, source: Text, target: Text, bend: float, number: str, style: dict[str, Any]) -> None:
     start, end = np.array(source.get_position()), np.array(target.get_position())
     # The boxes take their size as they are drawn, so the arrows that stop at them are drawn later.
-    ends = {"patchA": source.get_bbox_patch(), "patchB": target.get_bbox_patch(), "zorder": 4}
+    ends: dict[str, Any] = {"patchA": source.get_bbox_patch(), "patchB": target.get_bbox_patch(), "zorder": 4}
     ax.add_artist(
         FancyArrowPatch(tuple(start), tuple(end), connectionstyle=f"arc3,rad={bend}", in_layout=False, **ends, **style)
     )
@@ -120,9 +121,9 @@ def _draw_arrow(ax: Axes, source: Any, target: Any, bend: float, number: str, st
         )
 
 
-def _draw_loop(ax: Axes, box: Any, number: str, style: dict[str, Any]) -> None:
+def _draw_loop(ax: Axes, box: Text, number: str, style: dict[str, Any]) -> None:
     """A loop of fixed size on top of the box, measured in inches from the box's centre."""
-    size, lines = box.get_fontsize() / 72, box.get_text().count("\n") + 1
+    size, lines = float(box.get_fontsize()) / 72, box.get_text().count("\n") + 1
     across, up = box.get_position()
     inches = ax.figure.dpi_scale_trans + ScaledTranslation(across, up, ax.transData)  # type: ignore[arg-type]
     corners = size * (np.array([(-0.5, 0), (-2, 2.4), (2, 2.4), (0.5, 0)]) + np.array([0, 0.35 + 0.58 * lines]))

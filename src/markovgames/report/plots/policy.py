@@ -1,7 +1,6 @@
 """What a policy plays: by state and step, and jointly in one state."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -33,7 +32,7 @@ from markovgames.report.plots.axes import (
     short_player,
     spread,
 )
-from markovgames.report.subjects import check_states, policy_of, step_of
+from markovgames.report.subjects import Result, check_states, policy_of, step_of
 
 _MOST_STEPS = 120
 _MOST_STATE_STEPS = 5_000_000
@@ -42,7 +41,9 @@ _MOST_NUMBERED = 10
 _ROW_HEIGHT = 0.84
 
 
-def plot_policy(result: Any, player: int = 0, *, states: Iterable[int] | None = None, ax: Axes | None = None) -> Axes:
+def plot_policy(
+    result: "Policy | Result", player: int = 0, *, states: Iterable[int] | None = None, ax: Axes | None = None
+) -> Axes:
     """One player's action probabilities, with a row for each state in which it has a choice.
 
     Steps run across, unless the policy is stationary. Past 24 such states, each row is the mean of a block of
@@ -135,7 +136,7 @@ def _draw_bands(ax: Axes, shares: np.ndarray, palette: np.ndarray, edges: np.nda
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
 
 
-def plot_joint(result: Any, state: int = 0, *, step: int | None = None, ax: Axes | None = None) -> Axes:
+def plot_joint(result: "Policy | Result", state: int = 0, *, step: int | None = None, ax: Axes | None = None) -> Axes:
     """The distribution of joint actions in a state: a matrix if two players have a choice, else the likeliest."""
     policy, step = policy_of(result), step_of(result, step)
     spaces, joint = policy.spaces, policy.joint(state, step)

@@ -1,11 +1,11 @@
 """A certificate's numbers by state: values, gaps and occupancy."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from markovgames.certificate.certificate import CONCEPTS, Certificate
 from markovgames.model.game import Game
@@ -24,33 +24,31 @@ from markovgames.report.plots.axes import (
     short,
     short_player,
 )
-from markovgames.report.subjects import certificate_of, check_states, visit_shares
+from markovgames.report.subjects import Result, certificate_of, check_states, visit_shares
 
 _MARKERS = "osD^vP"
-_BINS = 40
+_BARS, _LEAST_BINS = 40, 10
 _MOST_LINEAR = 200
 
 
-def plot_values(result: Any, *, states: Iterable[int] | None = None, ax: Axes | None = None) -> Axes:
+def plot_values(result: Result, *, states: Iterable[int] | None = None, ax: Axes | None = None) -> Axes:
     """Each player's value in each state. Past 24 states it is a histogram, unless `states` picks some."""
     certificate = certificate_of(result)
     players = np.arange(min(certificate.game.num_players, len(_MARKERS)))
     return _plot_table(certificate, certificate.values, players, states, "Values", "value", ax)
 
 
-def plot_gaps(result: Any, *, states: Iterable[int] | None = None, ax: Axes | None = None) -> Axes:
+def plot_gaps(result: Result, *, states: Iterable[int] | None = None, ax: Axes | None = None) -> Axes:
     """What each player gains by deviating from each state. Past 24 states it is a histogram, as for `plot_values`."""
     certificate = certificate_of(result)
     game, title = certificate.game, f"{CONCEPTS[certificate.concept]} gaps ({certificate.gap_kind})"
     players = np.sort(largest(certificate.gaps.max(axis=0), len(_MARKERS)))
-    ax = _plot_table(certificate, certificate.gaps, players, states, title, "gain from the best deviation", ax)
+    # Gaps far below eps are noise, which a tight axis would blow up into a pattern.
+    reach = certificate.tolerances.max() if (abs(certificate.gaps) <= certificate.tolerances).all() else 0
+    ax = _plot_table(certificate, certificate.gaps, players, states, title, "gain from the best deviation", ax, reach)
     if states is None and game.num_states > _MOST_LINEAR:  # the few states that stand out matter most
         ax.set(yscale="log", ylim=(0.6, 1.5 * game.num_states))
     ax.axvline(0, color=GREY, linewidth=1, zorder=1)
-    # Gaps far below eps are noise, which a tight axis would blow up into a pattern.
-    if (abs(certificate.gaps) <= certificate.tolerances).all():
-        eps = certificate.tolerances.max()
-        ax.set_xlim(-1.05 * eps, 1.05 * eps)
     return ax
 
 
@@ -62,18 +60,22 @@ def _plot_table(
     title: str,
     quantity: str,
     ax: Axes | None,
+    reach: float = 0,
 ) -> Axes:
+    """With a `reach`, the axis runs that far to either side of 0."""
     game, table, palette = certificate.game, certificate.without_rounding(table)[:, players], colours(len(players))
     remarks = [f"{len(players)} of {game.num_players:,} players"] if len(players) < game.num_players else []
     if states is None and game.num_states > MOST_ROWS:
         ax = axes_or_new(ax)
-        handles = _draw_histograms(ax, table, palette)
+        handles = _draw_histograms(ax, table, palette, reach)
         remarks.insert(0, f"over {game.num_states:,} states")
     else:
         rows = np.arange(game.num_states) if states is None else check_states(game.spaces, states, MOST_ROWS)
         ax = axes_or_new(ax, height_of(len(rows)))
         handles = _draw_dots(ax, table[rows], palette)
         label_rows(ax, [short(game.states[state]) for state in rows.tolist()])
+    if reach:
+        ax.set_xlim(-1.05 * reach, 1.05 * reach)
     ax.set_xlabel(quantity)
     ax.locator_params(axis="x", nbins=6)
     lighten(ax)
@@ -93,19 +95,24 @@ def _draw_dots(ax: Axes, table: np.ndarray, palette: np.ndarray) -> list[Artist]
     ]
 
 
-def _draw_histograms(ax: Axes, table: np.ndarray, palette: np.ndarray) -> list[Artist]:
-    low, high = table.min(), table.max()
+def _draw_histograms(ax: Axes, table: np.ndarray, palette: np.ndarray, reach: float) -> list[Artist]:
+    """The players' bars stand side by side in each bin, so that none hides another."""
+    low, high = (-reach, reach) if reach else (table.min(), table.max())
     margin = 1e-9 * max(abs(low), abs(high)) or 1e-12
-    edges = np.linspace(low - margin, high + margin, _BINS + 1)
-    counts = np.array([np.histogram(column, edges)[0] for column in table.T])
+    players = table.shape[1]
+    bins = max(_BARS // players, _LEAST_BINS) | 1  # odd, so that a symmetric range has no edge at 0
+    edges = np.linspace(low - margin, high + margin, bins + 1)
+    width = 0.85 * (edges[1] - edges[0]) / players
+    middles, shifts = (edges[:-1] + edges[1:]) / 2, (np.arange(players) - (players - 1) / 2) * width
     ax.set_ylabel("states")
+    ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
     return [
-        ax.stairs(row, edges, fill=True, facecolor=(*colour[:3], 0.25), edgecolor=colour, linewidth=1.3)
-        for row, colour in zip(counts, palette, strict=True)
+        ax.bar(middles + shift, np.histogram(column, edges)[0], width, color=colour)[0]
+        for column, shift, colour in zip(table.T, shifts, palette, strict=True)
     ]
 
 
-def plot_occupancy(result: Any, player: int = 0, *, ax: Axes | None = None) -> Axes:
+def plot_occupancy(result: Result, player: int = 0, *, ax: Axes | None = None) -> Axes:
     """Each state's share of play from the start, discounted as `player` does. Past 24 states, the most visited."""
     certificate = certificate_of(result)
     return plot_shares(certificate.game, visit_shares(certificate, player), player, ax)

@@ -1,13 +1,20 @@
 
 "use strict";
-const [table, search, count, more] = ["states", "search", "count", "more"].map((id) => document.getElementById(id));
+const ids = ["states", "search", "count", "more", "left-out"];
+const [table, search, count, more, leftOut] = ids.map((id) => document.getElementById(id));
 const pageSize = Number(table.dataset.pageSize);
 const headers = [...table.tHead.rows[0].cells];
 const isNumber = headers.map((header) => header.classList.contains("number"));
 const collator = new Intl.Collator(undefined, { numeric: true });
 
-// Case and spaces are ignored, so that (1,2) finds the state (1, 2).
-const simplified = (text) => text.toLowerCase().replace(/[^\S\n]/g, "");
+// Case is ignored, and brackets, quotes, commas and spaces only part words, so that 2,3 a finds ((2, 3), 'A').
+const simplified = (text) =>
+  text
+    .normalize("NFKC")
+    .toLowerCase()
+    .replaceAll("−", "-")
+    .replace(/(?:[^\S\n]|[,'"`\p{Ps}\p{Pe}\p{Pi}\p{Pf}])+/gu, " ")
+    .trim();
 
 const entries = [...table.tBodies[0].rows].map((row) => {
   const texts = [...row.cells].map((cell) => cell.textContent);
@@ -18,16 +25,22 @@ let limit = pageSize;
 
 function show() {
   const query = simplified(search.value);
-  // The very state asked for comes first, then those with a matching label, then those with a matching action.
-  const rank = ({ label }) => (label === query ? 0 : label.includes(query) ? 1 : 2);
-  const matches = entries.filter(({ words }) => words.includes(query)).sort((one, other) => rank(one) - rank(other));
-  const body = document.createElement("tbody");
-  for (const { row } of matches.slice(0, limit)) {
-    row.hidden = false;
-    body.append(row);
+  const matches = entries.filter(({ words }) => words.includes(query));
+  if (query && !table.querySelector("[aria-sort]")) {
+    // The very state asked for comes first, then those with a matching label, then those with a matching action.
+    const rank = ({ label }) => (label === query ? 0 : label.includes(query) ? 1 : 2);
+    matches.sort((one, other) => rank(one) - rank(other));
   }
-  table.tBodies[0].replaceWith(body);
+  // Rows past the limit stay in the table, hidden, since they are printed.
+  const body = document.createElement("tbody");
+  table.tBodies[0].remove();
+  matches.forEach(({ row }, index) => {
+    row.hidden = index >= limit;
+    body.append(row);
+  });
+  table.append(body);
   more.hidden = matches.length <= limit;
+  if (leftOut) leftOut.hidden = !query;
   const [found, total] = [matches.length, entries.length].map((number) => number.toLocaleString("en"));
   count.value = `${query ? `${found} of ` : ""}${total} ${entries.length === 1 ? "state" : "states"}`;
 }
@@ -46,9 +59,12 @@ headers.forEach((header, column) => header.addEventListener("click", () => sortB
 search.addEventListener("input", () => {
   limit = pageSize;
   show();
+  history.replaceState({ query: search.value }, "");
 });
 more.addEventListener("click", () => {
   limit *= 4;
   show();
 });
+// A browser would refill the box only after this script has run, so the page restores the search itself.
+search.value = history.state?.query ?? "";
 show();
