@@ -126,3 +126,23 @@ def test_ctrl_c_during_a_save_leaves_no_file(tmp_path):
 def wait_for_worker_thread(process):
     while process.poll() is None and psutil.Process(process.pid).num_threads() < 2:
         time.sleep(0.05)
+
+
+def test_commands_say_how_many_rows_of_a_table_end_the_game(cli, duopoly_file, tmp_path):
+    path, policy, line = tmp_path / "blank.csv", tmp_path / "policy.zip", "1 of 12 rows can end the game"
+    path.write_text(duopoly_file.read_text().replace("15,15,level", "15,15,"))
+    for arguments in (["solve", path, "--out", policy], ["certify", path, policy, "--json"], ["info", path]):
+        status, _, notes = cli(*arguments)
+        assert status == 0 and f"note: in blank.csv, {line}" in notes
+    assert line in str(mg.load(path)) and json.loads(cli("info", path, "--json")[1])["ending_rows"] == 1
+    assert "end the game" not in "".join(cli("info", duopoly_file)[1:])
+
+
+def test_results_describe_themselves_as_the_commands_do(cli, duopoly_file, tmp_path):
+    game = mg.load(duopoly_file)
+    solution = mg.solve(game)
+    solution.policy.save(tmp_path / "policy.zip")
+    commands = {game: ["info"], solution: ["solve"], solution.certificate: ["certify", tmp_path / "policy.zip"]}
+    for result, (command, *files) in commands.items():
+        assert cli(command, duopoly_file, *files)[1] == f"{result}\n"
+        assert json.loads(cli(command, duopoly_file, *files, "--json")[1]) == result.to_dict()

@@ -62,16 +62,25 @@ def _is_file(source: str | Path) -> bool:
 
 
 def open_game(
-    source: str, discount: str | None, horizon: int | None, terminating: bool, start: str | None = None
+    source: str,
+    discount: str | None,
+    horizon: int | None,
+    terminating: bool,
+    start: str | None = None,
+    *,
+    quiet: bool = False,
 ) -> "Game":
     """A file if there is one of that name, and otherwise a game of the gallery."""
     from markovgames.model.labels import label_text
+    from markovgames.model.words import ending_line
 
     discounts = parse_numbers(discount, "--discount")
     if not _is_file(source) and (gallery := import_module("markovgames.games.by_name")).is_name(source):
         game = gallery.build(source, discount=discounts, horizon=horizon)
     else:
         game = mg.load(source, discount=discounts, horizon=horizon, terminating=terminating)
+        if game.num_ending_rows and game.horizon != 1 and not quiet:  # a next state is easily left blank by accident
+            note(f"note: in {Path(source).name}, {ending_line(game)}")
     if start is None:
         return game
     initial = [label_text(state) == start for state in game.states]

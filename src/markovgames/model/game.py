@@ -458,6 +458,7 @@ class Game(Summarized, Immutable):
             "horizon": self.horizon,
             "time_varying": self.is_time_varying,
             "can_terminate": self.can_terminate,
+            "ending_rows": self.num_ending_rows,
             "estimated": self.estimated,
             "turn_based": spaces.is_turn_based,
             "constant_sum": self.is_constant_sum,

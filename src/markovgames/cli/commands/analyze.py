@@ -1,11 +1,18 @@
 """`markovgames analyze`"""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from markovgames.cli import options
+import markovgames as mg
+from markovgames.cli import options, output
 from markovgames.cli.terminal import with_progress
+from markovgames.errors import InvalidInput, require_choice
+
+if TYPE_CHECKING:
+    import numpy as np
+
+_DEFAULT_STEPS = 10
 
 
 def analyze(
@@ -23,13 +30,57 @@ def analyze(
     show: options.Show = 10,
 ) -> None:
     """Print where a policy spends the long run and what it earns there, or its expected path."""
-    from markovgames.cli import analyses
 
     def work() -> str:
         game = options.open_game(game_file, discount, horizon, terminating, start)
         policy = options.open_policy(policy_file, game)
         if steps is None and deviate is None and game.horizon is None:
-            return analyses.long_run(game, policy, as_json, show)
-        return analyses.path(game, policy, steps, deviate, as_json)
+            return _long_run(game, policy, as_json, show)
+        return _path(game, policy, steps, deviate, as_json)
 
     print(with_progress(work))
+
+
+def _long_run(game: "mg.Game", policy: "mg.Policy", as_json: bool, show: int) -> str:
+    from markovgames.analysis.means import mean_at_shares
+    from markovgames.model.labels import label_text
+    from markovgames.model.summary import Summary, by_player, largest, left_out
+    from markovgames.model.words import each_player, game_line, name
+
+    shares = mg.analysis.long_run_distribution(game, policy)
+    rewards = mean_at_shares(game, policy, game.rewards, shares)
+    if as_json:
+        distribution = dict(zip(map(label_text, game.states), shares.tolist(), strict=True))
+        return output.json_text({"distribution": distribution, "rewards": by_player(game.spaces, rewards)})
+    facts = [("Game", game_line(game)), ("Policy", policy.describe()), ("Mean reward", each_player(game, rewards))]
+    rows = [[name(game.states[state]), f"{shares[state]:.6g}"] for state in largest(shares, show).tolist()]
+    return str(Summary(facts, [[["state", "long-run share"], *rows]], left_out(game.num_states, show)))
+
+
+def _path(game: "mg.Game", policy: "mg.Policy", steps: int | None, deviation: str | None, as_json: bool) -> str:
+    steps = game.horizon or _DEFAULT_STEPS if steps is None else steps
+    if deviation is None:
+        frame = mg.analysis.expected_path(game, policy, steps)
+    else:
+        frame = mg.analysis.deviation_path(game, policy, *_read_deviation(game, deviation), steps)
+    return (
+        output.json_text({"path": frame.to_dict("list")}) if as_json else output.frame_text(frame.reset_index(), steps)
+    )
+
+
+def _read_deviation(game: "mg.Game", text: str) -> tuple[int, "np.ndarray"]:
+    """The player, and its action's index in each state where play may start."""
+    import numpy as np
+
+    from markovgames.model.labels import label_text
+
+    players, (who, equals, action) = list(map(label_text, game.players)), text.partition("=")
+    if not equals:
+        raise InvalidInput(f"--deviate takes PLAYER=ACTION, not {text!r}")
+    require_choice("the player", who, players)
+    player, actions = players.index(who), np.zeros(game.num_states, int)
+    for state in np.flatnonzero(game.initial).tolist():
+        menu = list(map(label_text, game.spaces.menu(state, player)))
+        require_choice(f"the action in {game.spaces.describe_state(state)} (see --start)", action, menu)
+        actions[state] = menu.index(action)
+    return player, actions

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import markovgames as mg
-from markovgames.cli import options
+from markovgames.cli import options, output
 from markovgames.cli.terminal import note, with_progress
 from markovgames.errors import InvalidInput
 
@@ -40,7 +40,6 @@ def equilibria(
     show: options.Show = 10,
 ) -> None:
     """Search for several stationary Nash equilibria, follow one, or compute logit play."""
-    from markovgames.cli import equilibrium_pages as pages
     from markovgames.formats.files import check_destination
 
     given = {"--priors": priors, "--from": near, "--follow": follow, "--precision": precision, "--shocks": shocks}
@@ -53,27 +52,27 @@ def equilibria(
     if follow is not None and not (name and numbers and (name == "discount" or not Path(game_file).is_file())):
         raise InvalidInput(f"--follow takes discount=X,Y... or a gallery game's parameter likewise, not {follow!r}")
 
-    def open_at(value: str) -> "mg.Game":
+    def open_at(value: str, quiet: bool = True) -> "mg.Game":
         if name == "discount":
-            return options.open_game(game_file, value, horizon, terminating, start)
+            return options.open_game(game_file, value, horizon, terminating, start, quiet=quiet)
         source = f"{game_file}{',' if ':' in game_file else ':'}{name}={value}" if follow else game_file
-        return options.open_game(source, discount, horizon, terminating, start)
+        return options.open_game(source, discount, horizon, terminating, start, quiet=quiet)
 
     def work() -> tuple["mg.Policy", str]:
         values = numbers.split(",")
-        game = open_at(values[0])
+        game = open_at(values[0], quiet=False)
         policy = mg.load_policy(near, game) if near else None
         if precision is not None:
             quantal = mg.equilibria.logit(game, precision, time_limit=time_limit)
-            return quantal.policy, pages.quantal(quantal, as_json, show)
+            return quantal.policy, _quantal(quantal, as_json, show)
         if shocks is not None:
             shocked = mg.equilibria.with_shocks(game, options.parse_numbers(shocks, "--shocks"), start=policy, **limits)
-            return shocked.policy, pages.shocked(shocked, as_json, show)
+            return shocked.policy, _shocked(shocked, as_json, show)
         if follow is not None or policy:
             found = mg.equilibria.follow(open_at, values, start=policy, symmetric=symmetric, seed=seed, **limits)
-            return found[0].policy, pages.followed(found, name, values, as_json, show)
+            return found[0].policy, _followed(found, name, values, as_json, show)
         found = mg.equilibria.search(game, 50 if priors is None else priors, symmetric=symmetric, seed=seed, **limits)
-        return found[0].policy, pages.searched(found, as_json, show)
+        return found[0].policy, _searched(found, as_json, show)
 
     policy, text = with_progress(work)
     print(text)
@@ -91,3 +90,78 @@ def _refuse_clashes(given: set[str]) -> None:
     ]
     if not any(given <= task for task in tasks):
         raise InvalidInput(f"{' and '.join(sorted(given))} ask for different things; use them one at a time")
+
+
+def _searched(solutions: list["mg.Solution"], as_json: bool, show: int) -> str:
+    from markovgames.model.words import counted
+
+    priors = solutions[0].stats["priors"]
+    if as_json:
+        found = [{"hits": each.stats["hits"], **each.to_dict()} for each in solutions]
+        return output.json_text({"priors": priors, "complete": False, "equilibria": found})
+    titles = [
+        f"Equilibrium {number} of {len(solutions)}, reached {counted(each.stats['hits'], 'time')}"
+        for number, each in enumerate(solutions, 1)
+    ]
+    return f"{_titled(titles, solutions, show)}\n\nFound from {counted(priors, 'prior')}. There may be others."
+
+
+def _followed(solutions: list["mg.Solution"], parameter: str, values: list[str], as_json: bool, show: int) -> str:
+    """Without a `parameter`, there is one solution, reached from a policy."""
+    from markovgames.model.words import name
+
+    distances = [each.stats.get("distance") for each in solutions]
+    places = [{parameter: value} if parameter else {} for value in values]
+    if as_json:
+        rows = zip(places, distances, solutions, strict=True)
+        found = [{"parameters": place, "distance": moved, **each.to_dict()} for place, moved, each in rows]
+        return output.json_text({"equilibria": found})
+    titles = [
+        (f"At {name(parameter)} = {name(value)}" if parameter else "From the policy given")
+        + ("" if moved is None else f"; on average {moved:.3g} of a strategy's probability moved")
+        for value, moved in zip(values, distances, strict=True)
+    ]
+    return _titled(titles, solutions, show)
+
+
+def _quantal(result: "mg.equilibria.LogitEquilibrium", as_json: bool, show: int) -> str:
+    from markovgames.model.policy.play import first_step, play_summary
+
+    if as_json:
+        fields = {"precision": result.precision, "residual": result.residual, **result.certificate.to_dict()}
+        return output.json_text({**fields, "policy": first_step(result.policy)})
+    logit = f"precision {result.precision:g}; probabilities within {result.residual:.2g} of their logit response"
+    facts = [*result.certificate.facts(), ("Logit", logit)]
+    return output.summary_text(play_summary(facts, result.policy, result.values, show))
+
+
+def _shocked(result: "mg.equilibria.ShockCertificate", as_json: bool, show: int) -> str:
+    from markovgames.model.policy.play import first_step, play_summary
+    from markovgames.model.summary import by_player, by_state
+    from markovgames.model.words import each_player, game_line
+
+    game, spaces = result.game, result.game.spaces
+    if as_json:
+        fields = {
+            "concept": "nash",
+            "shock_scale": by_player(spaces, result.scale),
+            **{field: getattr(result, field) for field in ("gap_kind", "gap", "perfect_gap")},
+            "value": by_player(spaces, result.value),
+            "values": by_state(spaces, result.values),
+        }
+        return output.json_text({**fields, "policy": first_step(result.policy)})
+    gaps = f"{result.gap:.3g} from the start, {result.perfect_gap:.3g} from the worst state"
+    facts = [
+        ("Game", game_line(game)),
+        ("Shocks", f"logit, of scale {each_player(game, result.scale, 'g')}; values include them"),
+        ("Policy", result.policy.describe()),
+        ("Nash gap", f"{gaps} ({result.gap_kind}, in the game with shocks)"),
+        ("Value", each_player(game, result.value)),
+    ]
+    return output.summary_text(play_summary(facts, result.policy, result.values, show))
+
+
+def _titled(titles: list[str], solutions: list["mg.Solution"], show: int) -> str:
+    return "\n\n".join(
+        f"== {title}\n{output.summary_text(each.summary(show))}" for title, each in zip(titles, solutions, strict=True)
+    )

@@ -1,5 +1,6 @@
 """`markovgames games`"""
 
+from inspect import getdoc
 from typing import Annotated
 
 import typer
@@ -13,10 +14,20 @@ def games(
     as_json: options.AsJson = False,
 ) -> None:
     """List the gallery's games, or give the rules and parameters of one."""
-    from markovgames.cli import gallery
+    from markovgames.games.by_name import as_text, find, parameters
+    from markovgames.model.words import columns
 
-    names = [name] if name else list(mg.games.GALLERY)
+    descriptions = {key: getdoc(find(key)) or "" for key in ([name] if name else mg.games.GALLERY)}
+    defaults = {key: {word: each.default for word, each in parameters(find(key)).items()} for key in descriptions}
     if as_json:
-        print(output.json_text(gallery.document(names)))
+        entries = {key: {"description": text, "parameters": defaults[key]} for key, text in descriptions.items()}
+        print(output.json_text(entries))
+    elif not name:
+        print(columns([(key, text.partition("\n")[0]) for key, text in descriptions.items()]))
+        print("\nAny command takes one as GAME: markovgames solve fishery:boats=3,capacity=30")
+        print("Rules and parameters: markovgames games NAME")
+    elif rows := [(word, as_text(default)) for word, default in defaults[name].items()]:
+        usage = f"markovgames solve {name}:" + ",".join(map("=".join, rows[:2]))
+        print(descriptions[name], columns([("parameter", "default"), *rows]), f"For example: {usage}", sep="\n\n")
     else:
-        print(gallery.details(name) if name else gallery.listing(names))
+        print(descriptions[name], f"It has no parameters: markovgames solve {name}", sep="\n\n")

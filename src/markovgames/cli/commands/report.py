@@ -25,9 +25,7 @@ def report(
     stationary: Annotated[bool, typer.Option("--stationary", help="Solve for the same play at every step.")] = False,
     eps: Annotated[
         str | None,
-        typer.Option(
-            metavar="X[,Y...]", help="The largest gap of an equilibrium. By default 1e-6 of the rewards' range."
-        ),
+        typer.Option(metavar="X[,Y...]", help="The largest gap of an equilibrium. By default as for solve."),
     ] = None,
     max_states: Annotated[int, typer.Option(min=1, help="The most states in the page's table.")] = 10_000,
     threads: options.Threads = None,

@@ -23,7 +23,7 @@ def solve(
     ] = "welfare",
     eps: Annotated[
         str | None,
-        typer.Option(metavar="X[,Y...]", help="The largest gap. By default 1e-6 of the range of rewards."),
+        typer.Option(metavar="X[,Y...]", help="The largest gap. By default it follows the rewards that play meets."),
     ] = None,
     valid_for: Annotated[int, typer.Option(help="Without a horizon, the gap holds from this many first steps.")] = 1,
     method: Annotated[
