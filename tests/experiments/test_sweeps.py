@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from functools import partial
 
@@ -13,7 +14,7 @@ from pandas.testing import assert_frame_equal
 
 import markovgames as mg
 from learning_aids import PlayedGame, Recorder
-from markovgames.experiments.digests import digest
+from markovgames.experiments.sources import digest
 from signals import hear_ctrl_c
 
 SPEC = """
@@ -112,6 +113,8 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_serial_results(spec_and_se
             assert_frame_equal(untimed(pd.read_csv(tmp_path / "out/results.csv")), serial, check_exact=True)
             grid = {"episodes": 20, "method": [[mg.learning.make_agent]], "horizon": 2}
             assert mg.sweep(lambda: mg.games.forest(), "learn", grid, scheduler=client)["error"].isna().all()
+            table = mg.sweep(lambda tag: mg.games.chicken(), "solve", {"game.tag": [Unloadable(), 1]}, scheduler=client)
+            assert table["error"].isna().tolist() == [False, True]
     finally:
         for process in processes:
             process.kill()
@@ -130,6 +133,28 @@ def test_failed_runs_and_dead_workers_are_rows_and_the_rest_go_on(tmp_path):
     assert len(builds) == len(set(builds)) <= 2
     table = mg.sweep(build, "solve", {"game.states": [0, 3, 4], "horizon": 2}, workers=2)
     assert "died" in table["error"][0] and table["gap"].tolist()[1:] == [0, 0]
+
+
+class Unloadable:
+    def __call__(self):
+        return mg.games.chicken()
+
+    def __reduce__(self):
+        return int, ("no number",)
+
+
+def test_what_cannot_reach_a_worker_fails_only_its_own_runs():
+    def build(tag):
+        return sys.exit(3) if tag == "quit" else mg.games.chicken()
+
+    lock = threading.Lock()
+    errors = mg.sweep(build, "solve", {"game.tag": [Unloadable(), 1, lock, "quit", 2]}, workers=2)["error"]
+    assert errors.isna().tolist() == [False, True, False, False, True] and errors[3] == "SystemExit: 3"
+    assert "parameter cannot be sent to a worker (ValueError" in errors[0] and "lock" in errors[2]
+    errors = mg.sweep(lambda make=Unloadable(): make(), "solve", {"seed": [0, 1]}, workers=2)["error"]  # noqa: B008
+    assert errors.str.startswith("the game cannot be sent to a worker (ValueError").tolist() == [True, True]
+    with pytest.raises(mg.InvalidInput, match=r"the game cannot be sent.*workers=1"):
+        mg.sweep(lambda: lock, "solve", {"seed": [0, 1]}, workers=2)
 
 
 def test_a_failed_run_leaves_counts_whole_and_a_bad_address_is_named(cli, tmp_path):
@@ -170,7 +195,7 @@ def test_only_changed_runs_are_done_again(duopoly_file, tmp_path):
 
 AGENT = """
 import markovgames as mg
-from markovgames.experiments.digests import digest
+from markovgames.experiments.sources import digest
 RATE = {rate}
 def helper(state):
     return {action} * RATE

@@ -64,6 +64,18 @@ def test_comments_docstrings_and_unread_globals_do_not_count(write_project):
     assert digest(write_project(model.replace("end", "sep"), "PRIZE = 1")) != plain
 
 
+@pytest.mark.parametrize(
+    "lookup", ["os.environ['PRIZE']", "os.getenv(config.NAME)", "[environ.get('PRIZE') for _ in 'a']"]
+)
+def test_an_environment_variable_counts_if_it_is_read(write_project, monkeypatch, lookup):
+    step = write_project(f"import os, config\nfrom os import environ\ndef prize(): return {lookup}", "NAME = 'PRIZE'")
+    digests = []
+    for name, value in [("PRIZE", "1"), ("UNREAD", "1"), ("PRIZE", "2")]:
+        monkeypatch.setenv(name, value)
+        digests.append(digest(step))
+    assert digests[0] == digests[1] != digests[2]
+
+
 def test_another_process_agrees(write_project, tmp_path):
     here = digest(write_project(READERS["recursion in a set"], "PRIZE = {'x', 'y', 'z'}"))
     code = "import play; from markovgames.runtime.digests import digest; print(digest(play.step), end='')"

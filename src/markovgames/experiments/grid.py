@@ -25,7 +25,7 @@ Grid = dict[str, list[Any]]
 Parameters = dict[str, Any]
 
 
-def read_grid(given: Mapping[str, Any] | None) -> Grid:
+def read_grid(given: Mapping[str, object] | None) -> Grid:
     """One value stands for a list of one. TOML reads game.NAME as a table of its own."""
     if not isinstance(given, Mapping | None):
         raise InvalidInput(f"the grid must give each parameter a list of values, as in seed = [0, 1], not {given!r}")
@@ -94,15 +94,25 @@ def _learner_keywords(grid: Grid) -> tuple[list[str], dict[str, list[str]]]:
     for method in grid.get("method", ["probing"]):
         for maker in method if isinstance(method, list | tuple) else [method]:
             kind = maker if callable(maker) else learner_class(maker, {}, 1)
-            options[as_cell(maker)] = keywords(kind, [key for key in grid if not key.startswith(GAME_PREFIX)])[1:]
+            options[as_entry(maker)] = keywords(kind, [key for key in grid if not key.startswith(GAME_PREFIX)])[1:]
     return keywords(learn), options
 
 
-def as_cell(value: Any) -> Any:
+def has_code(parameters: Parameters) -> bool:
+    """Whether any is a function or class, or a list of them."""
+    lists = (value if isinstance(value, list | tuple) else [value] for value in parameters.values())
+    return any(callable(item) for items in lists for item in items)
+
+
+def as_entries(parameters: Parameters) -> Parameters:
+    return {name: as_entry(value) for name, value in parameters.items()}
+
+
+def as_entry(value: Any) -> Any:
     """A parameter as the table shows it."""
     if isinstance(value, partial):
-        settings = (f"{name}={as_cell(each)}" for name, each in value.keywords.items())
-        return f"{as_cell(value.func)}({', '.join(settings)})"
+        settings = (f"{name}={as_entry(each)}" for name, each in value.keywords.items())
+        return f"{as_entry(value.func)}({', '.join(settings)})"
     if isinstance(value, list | tuple):
-        return tuple(map(as_cell, value))
+        return tuple(map(as_entry, value))
     return getattr(value, "__name__", type(value).__name__) if callable(value) else plain_label(value)

@@ -1,4 +1,4 @@
-"""Where a sweep's games come from. A source goes to each worker once."""
+"""Where a sweep's games come from, and what identifies them. A source goes to each worker once."""
 
 import hashlib
 from collections.abc import Callable
@@ -9,17 +9,38 @@ from pathlib import Path
 from typing import Any
 
 from markovgames.errors import InvalidInput
-from markovgames.experiments.digests import digest
 from markovgames.experiments.grid import GAME_PREFIX, TIMING, Grid, Parameters, combinations, keywords
 from markovgames.formats.files import load
 from markovgames.model.game import Game
+from markovgames.model.spaces import Spaces
+from markovgames.runtime import digests
 
 
-class Source:
-    """`identity` is all that its games depend on, besides their parameters. Of a user's function that is not known."""
+def digest(thing: object) -> str:
+    return digests.digest(thing, _game_parts)
 
-    def __init__(self, make: Callable[..., Any], own_keywords: list[str], identity: str | None) -> None:
-        self._make, self.keywords, self.identity = make, own_keywords, identity
+
+def _game_parts(thing: object) -> list[Any] | None:
+    """A game counts without what it has cached."""
+    match thing:
+        case Game():
+            tables = [(layer.arrays, layer.noise) for layer in thing.layers]
+            return [tables, thing.spaces, thing.discount, thing.horizon, thing.initial, thing.estimated]
+        case Spaces():
+            return [thing.actions, thing.states, thing.players, thing.action_labels]
+    return None
+
+
+class GameSource:
+    """`identity` is all that its games depend on, besides their parameters. Of a user's function that is not known.
+
+    `is_parsed` says that they come from a table or another tool's file.
+    """
+
+    def __init__(
+        self, make: Callable[..., Any], own_keywords: list[str], identity: str | None, is_parsed: bool = False
+    ) -> None:
+        self._make, self.keywords, self.identity, self.is_parsed = make, own_keywords, identity, is_parsed
         self._latest: tuple[str, Any, str] | None = None
 
     def build(self, parameters: Parameters) -> tuple[Any, str]:
@@ -37,27 +58,28 @@ class Source:
         return vars(self) | {"_latest": None}
 
 
-def open_source(game: Any, grid: Grid) -> Source:
+def open_source(game: object, grid: Grid) -> GameSource:
     """Files are read here, so that workers need not see them."""
     from markovgames.games import by_name
 
     if isinstance(game, str) and by_name.is_name(game) and not Path(game).is_file():
-        return Source(partial(by_name.build, game), keywords(by_name.read_name(game)[0]), game)
+        return GameSource(partial(by_name.build, game), keywords(by_name.read_name(game)[0]), game)
     if isinstance(game, str | PathLike):
         with Path(game).expanduser().open("rb") as file:
             contents = hashlib.file_digest(file, "sha256").hexdigest()
-        return Source(partial(_from_file, _load(game, grid)), ["terminating"], contents)
+        is_parsed = Path(game).suffix.lower() != ".zip"
+        return GameSource(partial(_from_file, _load(game, grid)), ["terminating"], contents, is_parsed)
     if isinstance(game, Game):
-        return Source(partial(_retimed, game), [], digest(game))
+        return GameSource(partial(_retimed, game), [], digest(game))
     if hasattr(game, "reset"):
-        return Source(partial(_call, partial(deepcopy, game), set()), [], digest(game))
+        return GameSource(partial(_call, partial(deepcopy, game), set()), [], digest(game))
     if not callable(game):
         raise InvalidInput(
             f"expected a Game, a Simulator, a file, a gallery name or a function, not {type(game).__name__}"
         )
     offered = [key.removeprefix(GAME_PREFIX) for key in grid if key.startswith(GAME_PREFIX)]
     accepted = keywords(game, offered)
-    return Source(partial(_call, game, set(accepted)), accepted, None)
+    return GameSource(partial(_call, game, set(accepted)), accepted, None)
 
 
 def _load(path: str | PathLike[str], grid: Grid) -> Game:

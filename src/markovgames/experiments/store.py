@@ -1,37 +1,68 @@
 """A sweep's folder: a file for each finished run, named by all that it depends on, and the table of results."""
 
 import json
+from contextlib import suppress
+from functools import cache
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
 from markovgames.errors import InvalidInput
-from markovgames.experiments.trial import Outcome
+from markovgames.experiments.grid import Parameters, as_entries, split
+from markovgames.experiments.inputs import Stamps
+from markovgames.experiments.sources import GameSource, digest
+from markovgames.experiments.trial import RunResult
+from markovgames.experiments.version1 import still_holds, version1_key
 from markovgames.formats.atomic import replacing
 from markovgames.formats.files import save_results
+from markovgames.runtime.digests import PACKAGE_FOLDER
 
 TABLE = "results.csv"
 
 
 class Store:
-    def __init__(self, folder: str | PathLike[str]) -> None:
-        self._table, self._runs = Path(folder).expanduser() / TABLE, Path(folder).expanduser() / "runs"
-        if self._table.exists() and not self._runs.is_dir():
+    """Keeps `runs`, each of which is known by its place in the list."""
+
+    def __init__(self, folder: str | PathLike[str], source: GameSource, task: str, runs: list[Parameters]) -> None:
+        self._table, self._folder = Path(folder).expanduser() / TABLE, Path(folder).expanduser() / "runs"
+        if self._table.exists() and not self._folder.is_dir():
             raise InvalidInput(f"{self._table} is not from a sweep, and would be overwritten; choose another folder")
-        self._runs.mkdir(parents=True, exist_ok=True)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._source, self._task, self._runs, self._stamps = source, task, runs, Stamps()
+        self._keys = [digest([_library_digest(), source.identity, task, sorted(run.items())]) for run in runs]
+        self._stored = {file.stem for file in self._folder.glob("*.json")}
 
-    def read(self, key: str) -> Outcome | None:
-        """A damaged file counts as missing, so its run is done again."""
-        try:
-            record = json.loads((self._runs / f"{key}.json").read_bytes())
-            return Outcome(dict(record["measures"]), record["game"])
-        except (FileNotFoundError, ValueError, LookupError, TypeError):
+    def read(self, index: int) -> RunResult | None:
+        """The run, if it is stored, did not fail, and all that it depends on is as it was."""
+        source, key = self._source, self._keys[index]
+        own, options = split(self._runs[index])
+        if is_old := bool(self._stored) and key not in self._stored:
+            key = version1_key(source, self._task, self._runs[index])
+        if key not in self._stored:
             return None
+        with suppress(Exception):  # the file is damaged, or the game fails to build, which its run will report
+            record = json.loads((self._folder / f"{key}.json").read_bytes())
+            result = RunResult(dict(record["measures"]), record["game"])
+            # A user's function may read anything, so only building its game again shows whether that changed.
+            if (
+                result.game == (source.identity or source.build(own)[1])
+                and all(self._stamps[name] == stamp for name, stamp in record.get("inputs", {}).items())
+                and (not is_old or still_holds(result.measures, source.build(own)[0], source, options))
+            ):
+                return result
+        return None
 
-    def write(self, key: str, parameters: dict[str, object], outcome: Outcome) -> None:
-        with replacing(self._runs / f"{key}.json") as file:
-            file.write(json.dumps({"parameters": parameters, **outcome._asdict()}).encode())
+    def write(self, index: int, result: RunResult) -> None:
+        record = {"parameters": as_entries(self._runs[index]), **result._asdict()}
+        record["inputs"] = {name: self._stamps[name] for name in result.inputs}
+        with replacing(self._folder / f"{self._keys[index]}.json") as file:
+            file.write(json.dumps(record).encode())
 
     def write_table(self, table: pd.DataFrame) -> None:
         save_results(table, self._table)
+
+
+@cache
+def _library_digest() -> str:
+    return digest([file.read_bytes() for file in sorted(PACKAGE_FOLDER.rglob("*.py"))])

@@ -1,34 +1,40 @@
 """One run of a sweep."""
 
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from markovgames.errors import InvalidInput, NotConverged
-from markovgames.experiments.grid import Parameters, split
-from markovgames.experiments.sources import Source
+from markovgames.experiments.grid import Parameters, has_code, split
+from markovgames.experiments.inputs import watch_inputs
+from markovgames.experiments.sources import GameSource
+from markovgames.model.game import Game
 from markovgames.model.labels import label_text
 from markovgames.runtime.compilation import working_time
 from markovgames.runtime.threads import default_threads
 from markovgames.solvers.solve import solve
 
 
-class Outcome(NamedTuple):
+class RunResult(NamedTuple):
     measures: dict[str, Any]  # the row, but for its parameters
     game: str | None = None  # what identifies the game that was played; None if the run failed
+    inputs: tuple[str, ...] = ()  # the files and packages that a user's code may have used
 
 
-def run_trial(source: Source, task: str, parameters: Parameters, threads: int) -> Outcome:
+def run_trial(source: GameSource, task: str, parameters: Parameters, threads: int) -> RunResult:
     own, options = split(parameters)
     try:
         with default_threads(threads):
             game, identity = source.build(own)
-            measures = (_solve if task == "solve" else _learn)(game, options)
-    except Exception as error:  # a user's agent or function may raise anything
+            plays_users_code = has_code(options) or not isinstance(game, Game)
+            with watch_inputs() if plays_users_code else nullcontext(list[str]()) as inputs:
+                measures = (_solve if task == "solve" else _learn)(game, options)
+    except (Exception, SystemExit) as error:  # a user's agent or function may raise anything
         return failed(error)
-    return Outcome(measures, None if measures.get("error") else identity)
+    return RunResult(measures, None if measures.get("error") else identity, tuple(inputs))
 
 
-def failed(error: BaseException) -> Outcome:
-    return Outcome({"error": str(error) if isinstance(error, InvalidInput) else f"{type(error).__name__}: {error}"})
+def failed(error: BaseException) -> RunResult:
+    return RunResult({"error": str(error) if isinstance(error, InvalidInput) else f"{type(error).__name__}: {error}"})
 
 
 def _solve(game: Any, options: Parameters) -> dict[str, Any]:

@@ -6,6 +6,7 @@ ones count by name.
 
 import dis
 import hashlib
+import os
 import pickle
 import secrets
 import site
@@ -106,7 +107,10 @@ def _members(holder: type | ModuleType) -> list[tuple[str, object]]:
 
 
 def function_parts(function: FunctionType) -> list[Any]:
-    """All that a function counts by: its code, defaults, attributes and closure, and the globals that it reads."""
+    """All that a function counts by: its code, defaults, attributes and closure, and the globals that it reads.
+
+    An environment variable counts if the function that reads it also holds its name.
+    """
     instructions, chains, imports = _read_code(function.__code__)
     enclosed = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -114,7 +118,15 @@ def function_parts(function: FunctionType) -> list[Any]:
             enclosed[name] = cell.cell_contents
     read = [_follow(function.__globals__[name], path) for name, *path in chains if name in function.__globals__]
     imported = [part for statement in imports for part in _import_users(function, *statement)]
+    if {"environ", "getenv"} & {name for chain in chains for name in chain}:
+        names = [*_constants(function.__code__), *(function.__defaults__ or ()), *enclosed.values(), *read]
+        read = [part for part in read if part is not os.environ]
+        read += [(name, os.environ[name]) for name in names if isinstance(name, str) and name in os.environ]
     return [instructions, function.__defaults__, function.__kwdefaults__, vars(function), enclosed, read, imported]
+
+
+def _constants(code: CodeType) -> list[object]:
+    return [one for each in code.co_consts for one in (_constants(each) if isinstance(each, CodeType) else [each])]
 
 
 def _follow(value: object, attributes: list[str]) -> object:
@@ -135,7 +147,7 @@ def _import_users(function: FunctionType, level: int, names: tuple[str, ...] | N
             is_users = _is_users(sys.modules[top])
         else:
             spec = find_spec(top)
-            is_users = spec is not None and _is_users_place(spec.origin, *spec.submodule_search_locations or ())
+            is_users = spec is not None and is_users_place(spec.origin, *spec.submodule_search_locations or ())
         if is_users:
             imported = __import__(module, function.__globals__, None, names, level)
             return [_follow(imported, [name]) for name in names] if names else [imported]
@@ -178,11 +190,11 @@ def _is_users(module: ModuleType | None) -> bool:
         module, "__file__"
     ):  # made by hand, or by an extension
         return "." not in module.__name__
-    return _is_users_place(getattr(module, "__file__", None), *getattr(module, "__path__", ()))
+    return is_users_place(getattr(module, "__file__", None), *getattr(module, "__path__", ()))
 
 
 @cache
-def _is_users_place(*places: str | None) -> bool:
-    """Whether a module's file or folders lie outside Python, the installed packages and this library."""
+def is_users_place(*places: str | None) -> bool:
+    """Whether any of these files or folders lies outside Python, the installed packages and this library."""
     paths = [Path(place) for place in places if place and place not in ("built-in", "frozen")]
     return any(not any(path.is_relative_to(folder) for folder in _INSTALLED) for path in paths)
