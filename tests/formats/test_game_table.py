@@ -119,6 +119,7 @@ FAULTY = [
     (edited("delta", "discount factor"), "line 2: 'discount factor' looks like a setting"),
     (edited("0.85", "-inf"), r"line 2: a discount must be in \[0, 1\], not -inf"),
     (edited("1200", "x", edited("1,2.5", "1,-inf")), "line 4, column u_Zoë: 'x' is not a finite number"),
+    (edited("1,2.5", "1,-inf") + "the end\n", "line 9, column u_Zoë: the number is missing"),
     (edited("phi_port", "phi port", PHI), "the column 'phi port' would be ignored; name it phi_port"),
     (CLEAN + "delta,,,0.5,0.5,\n", "line 9: a second delta row, after line 2"),
     (edited("0.85", "85"), r"line 2: a discount must be in \[0, 1\], not 85"),

@@ -38,7 +38,7 @@ def parameters(function: Callable[..., Game]) -> dict[str, inspect.Parameter]:
     return dict(inspect.signature(function, eval_str=True).parameters)
 
 
-def build(text: str, *, discount: ArrayLike | None = None, horizon: int | None = None, **changes: Any) -> Game:
+def build(text: str, *, discount: ArrayLike | None = None, horizon: int | None = None, **changes: object) -> Game:
     """The game `name` or `name:parameter=value,...`. Any other arguments replace its own."""
     function, given = read_name(text)
     known, given = parameters(function), given | changes
@@ -71,7 +71,7 @@ def read_name(text: str) -> tuple[Callable[..., Game], dict[str, Any]]:
     return function, given
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """A parameter's value as `build` reads it."""
     if isinstance(value, tuple | list):
         return ",".join(map(as_text, value))

@@ -60,7 +60,7 @@ def grid_meeting(
         return (place == place[0]).all(axis=0) & (place[0] >= 0)
 
     walk = Walk(rows, len(starts), slip, lambda at, letters: ~gathered(at, letters))
-    worth = np.array([as_real(prize, "each of prizes") for prize in prizes])[np.char.find(places, walk.letters)]
+    prize_at = np.array([as_real(prize, "each of prizes") for prize in prizes])[np.char.find(places, walk.letters)]
     ends = gathered(walk.there, walk.letters)
-    rewards = len(starts) * [walk.mean(worth[walk.there[0]] * ends)]
+    rewards = len(starts) * [walk.mean(prize_at[walk.there[0]] * ends)]
     return walk.game(range(1, len(starts) + 1), starts, rewards, ends, discount=discount, horizon=horizon)

@@ -44,7 +44,7 @@ def game_from_table(table: Table, *, discount: ArrayLike | None, horizon: int | 
     faults = Faults(InvalidGame)
     faults.add_where(table.is_blank(state_column), lambda row: f"{table.place(row)}: the state is empty")
     faults.raise_any()
-    rewards, is_unavailable = _read_rewards(table, reward_columns, faults)
+    rewards, is_unavailable = _read_rewards(table, reward_columns, list(action_columns.values()), faults)
     is_delta = _delta_row(table, state_column, list(action_columns.values()))
     if is_delta.all():
         raise InvalidGame("the table has no rows of states under its header")
@@ -93,13 +93,16 @@ def _reward_columns(names: list[str], players: list[str]) -> list[int]:
     return columns
 
 
-def _read_rewards(table: Table, columns: list[int], faults: Faults) -> tuple[np.ndarray, np.ndarray]:
+def _read_rewards(
+    table: Table, columns: list[int], action_columns: list[int], faults: Faults
+) -> tuple[np.ndarray, np.ndarray]:
     """The rewards, and the rows that seem unavailable. Those may hold anything else, and `make_layer` judges them."""
     rewards, is_unavailable = table.parse(columns), np.zeros(len(table), bool)
     if not np.isfinite(rewards).all():
         is_unavailable = (rewards == -np.inf).any(axis=1)
-        if is_unavailable.any() and len(columns) > 1:  # where two players' unavailable actions meet
-            is_unavailable |= np.isnan(rewards).all(axis=1)
+        if is_unavailable.any():  # where two players' unavailable actions meet, inf − inf leaves no number at all
+            choosers = sum(~table.is_blank(column) for column in action_columns)
+            is_unavailable |= np.isnan(rewards).all(axis=1) & (choosers > 1)
         for column, paid in zip(columns, rewards.T, strict=True):
             faults.add_where(~np.isfinite(paid) & ~is_unavailable, table.bad_number(column))
     return rewards, is_unavailable

@@ -53,15 +53,27 @@ class Policy:
 
     @classmethod
     def product(cls, game: HasSpaces | Spaces, strategies: Strategies) -> Policy:
-        """Independent play: `strategies[state][player]` is a distribution over that player's actions.
+        """Independent play.
 
-        Arrays may be padded with NaN or 0. An extra first axis gives one such table for each step.
+        Parameters
+        ----------
+        game : Game, Simulator or Spaces
+        strategies : nested sequence or array
+            `strategies[state][player]` is a distribution over that player's actions. Arrays may be padded with NaN or
+            0. An extra first axis gives one such table for each step.
         """
         return cls.from_marginals(game, flatten_strategies(spaces_of(game), strategies))
 
     @classmethod
     def from_marginals(cls, game: HasSpaces | Spaces, marginals: ArrayLike) -> Policy:
-        """Independent play from a probability for each state, player and action: (entries,) or (steps, entries)."""
+        """Independent play, from one flat array.
+
+        Parameters
+        ----------
+        game : Game, Simulator or Spaces
+        marginals : array_like, shape (entries,) or (steps, entries)
+            A probability for each state, player and action, in that order.
+        """
         spaces = spaces_of(game)
         flat = np.atleast_2d(as_numbers(marginals, "marginals", InvalidPolicy))
         components = np.ones((len(flat), spaces.num_states), np.int64)
@@ -71,8 +83,13 @@ class Policy:
     def mixture(cls, game: HasSpaces | Spaces, weights: ArrayLike, components: Iterable[Strategies]) -> Policy:
         """At each visit, draw one of `components` in secret, and play it independently.
 
-        Each component is as for `product`. `weights` is (components,), (states, components) or
-        (steps, states, components).
+        Parameters
+        ----------
+        game : Game, Simulator or Spaces
+        weights : array_like, shape (components,), (states, components) or (steps, states, components)
+            The probability of each component.
+        components : iterable
+            Each is like the `strategies` of `product`.
         """
         spaces = spaces_of(game)
         tables = [flatten_strategies(spaces, component) for component in components]
@@ -99,7 +116,14 @@ class Policy:
 
     @classmethod
     def correlated(cls, game: HasSpaces | Spaces, probabilities: ArrayLike) -> Policy:
-        """From the probability of each row in its state: (rows,) or (steps, rows)."""
+        """Any joint distribution in each state.
+
+        Parameters
+        ----------
+        game : Game, Simulator or Spaces
+        probabilities : array_like, shape (rows,) or (steps, rows)
+            The probability of each row in its state.
+        """
         spaces = spaces_of(game)
         table = np.atleast_2d(as_numbers(probabilities, "probabilities", InvalidPolicy))
         if table.shape[1:] != (spaces.num_rows,) or len(table) == 0:
@@ -116,7 +140,14 @@ class Policy:
 
     @classmethod
     def pure(cls, game: HasSpaces | Spaces, actions: ArrayLike) -> Policy:
-        """From each player's action: (states, players) or (steps, states, players)."""
+        """Play without randomness.
+
+        Parameters
+        ----------
+        game : Game, Simulator or Spaces
+        actions : array_like of int, shape (states, players) or (steps, states, players)
+            The index of each player's action.
+        """
         spaces = spaces_of(game)
         table = np.asarray(actions)
         if (
