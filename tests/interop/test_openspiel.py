@@ -1,4 +1,6 @@
-from itertools import product
+import subprocess
+import sys
+from itertools import count, product
 
 import numpy as np
 import pyspiel
@@ -122,6 +124,65 @@ def test_a_score_that_the_text_hides_keeps_states_apart():
     assert (game.num_states, mg.solve(game).value[0]) == (7, 1)
 
 
+class PaysEarly(Picks):
+    def rewards(self):
+        return [float(self.picks == [1])]
+
+
+class Fickle(Picks):
+    """It pays more each time that it is asked."""
+
+    totals = count()
+
+    def returns(self):
+        return [float(next(self.totals))]
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [
+        (PaysEarly, r"pays only at the end, but it pays \[1.0\] after the moves \[1\]"),
+        (Fickle, "does not repeat itself"),
+    ],
+)
+def test_a_game_that_is_not_what_it_declares(state, message):
+    class Source(HiddenScore):
+        def new_initial_state(self):
+            return state(self)
+
+    with pytest.raises(mg.InvalidGame, match=message):
+        from_openspiel(Source())
+
+
+def test_games_written_in_python_need_no_import():
+    code = "import markovgames as mg; print(mg.interop.from_openspiel('python_iterated_prisoners_dilemma', horizon=2))"
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "5 states" in printed
+
+
+@pytest.mark.parametrize("merge", [True, False])
+@pytest.mark.parametrize(
+    ("name", "horizon", "states", "value"),
+    [
+        ("chess", 2, 21, 0),
+        ("python_iterated_prisoners_dilemma(termination_probability=0.5)", 3, 21, (5 + 0 + 10 + 1) / 4 * 1.75),
+        ("nim(pile_sizes=4;5;6,is_misere=False)", 1, 1, 0),
+    ],
+)
+def test_a_horizon_bounds_the_search(name, horizon, states, value, merge):
+    game = from_openspiel(name, horizon=horizon, merge=merge, max_states=25)
+    assert (game.num_states, game.horizon) == (states, horizon)
+    assert mg.certify(game, mg.Policy.uniform(game)).value[0] == pytest.approx(value)
+
+
+def test_a_game_that_is_cut_has_the_gaps_of_the_whole_one():
+    whole, cut = (from_openspiel("pig(winscore=8)", horizon=3, max_states=most) for most in (2000, 60))
+    assert cut.num_states < 60 < whole.num_states
+    ours, theirs = (mg.certify(game, mg.Policy.uniform(game)) for game in (cut, whole))
+    assert ours.value[0] > 0
+    assert [*ours.value, *ours.player_gaps] == pytest.approx([*theirs.value, *theirs.player_gaps])
+
+
 def test_markov_soccer():
     game = from_openspiel("markov_soccer")
     # Placing the ball uses the first of 1,000 moves, and a goal on the last counts for nothing.
@@ -162,6 +223,7 @@ def test_action_labels_can_be_played_in_openspiel():
     ("name", "error", "message"),
     [
         ("kuhn_poker", mg.InvalidGame, "imperfect information"),
+        ("python_hangman", mg.InvalidGame, "declares perfect information, but .* observes the same"),
         ("mfg_garnet", mg.InvalidGame, "mean-field"),
         ("stones_and_gems", mg.InvalidGame, "chance outcomes"),
         ("tick_tack_toe", mg.InvalidGame, "no game 'tick_tack_toe'"),

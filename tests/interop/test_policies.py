@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 import markovgames as mg
-from markovgames.interop import from_openspiel, policy_from_function, policy_from_q
+from markovgames.interop import from_openspiel, policy_from_function, policy_from_q, to_gymnasium
 from sample_games import cycling_game, random_game
 
 
@@ -13,7 +13,7 @@ from sample_games import cycling_game, random_game
 def test_tables_and_functions_play_as_written_out(seed, play, steps):
     game, rng = random_game(seed, horizon=3), np.random.default_rng(seed)
     tables = rng.normal(size=(game.num_players, steps or 1, game.num_states, 4)).astype(np.float32)
-    options = {"play": play, "temperature": 0.5, "epsilon": 0.25}
+    options = {"play": play, "temperature": 0.5, "epsilon": 0.25, "obeys_mask": True}
 
     def network(table, finish):
         def call(observations, masks, step=0):
@@ -36,6 +36,59 @@ def test_tables_and_functions_play_as_written_out(seed, play, steps):
         chosen = values == values.max() if play == "greedy" else softmax(values / 0.5)
         for policy in policies:
             assert policy.marginal(state, player, step) == pytest.approx(0.75 * chosen + 0.25 / len(values), abs=1e-5)
+
+
+@given(st.integers(0, 10**6), st.sampled_from(["greedy", "sampled"]))
+def test_a_masked_action_earns_in_the_audit_what_it_earns_in_training(seed, play):
+    game, rng = random_game(seed, players=1, horizon=1), np.random.default_rng(seed)
+    env, options = to_gymnasium(game), {"play": play, "epsilon": 0.25}
+    table = rng.normal(size=(game.num_states, env.action_space.n))
+    chosen = softmax(table, axis=1) if play == "sampled" else table == table.max(axis=1, keepdims=True)
+    earned = np.zeros(table.shape)
+    for state, action in np.ndindex(table.shape):
+        env.reset(options={"state": state})
+        earned[state, action] = env.step(action)[1]
+    expected = ((0.75 * chosen + 0.25 / table.shape[1]) * earned).sum(axis=1) @ game.initial
+    for policy in (
+        policy_from_q(game, [np.c_[table, np.full(len(table), 9)]], **options),  # no environment takes a spare action
+        policy_from_function(game, lambda states, masks: table[states], outputs="logits", **options),
+        policy_from_function(game, lambda states, masks: softmax(table[states], 1), outputs="probabilities", **options),
+    ):
+        assert mg.certify(game, policy).value[0] == pytest.approx(expected)
+
+
+def masked_choice():
+    """State 0 has the first two of three actions."""
+    return mg.Game.from_rows([[2], [3]], [10, 2, 0, 0, 0], np.full((5, 2), 0.5), horizon=1, initial=[1, 0])
+
+
+@pytest.mark.parametrize(
+    ("outputs", "result", "options", "expected"),
+    [
+        ("probabilities", [0, 0.01, 0.99], {}, [0.99, 0.01]),
+        ("probabilities", [0, 0.01, 0.99], {"obeys_mask": True}, [0, 1]),
+        ("probabilities", [0, 0.01, 0.99], {"by_label": True}, [0, 1]),
+        ("probabilities", [0.25, 0.75, 7], {}, [0.25, 0.75]),
+        ("probabilities", [0, 1, 0], {"epsilon": 0.5}, [0.25, 0.75]),
+        ("logits", [0, 0, -np.inf], {"epsilon": 0.5}, [0.5, 0.5]),
+        ("logits", [0, 0, np.nan], {}, [0.5, 0.5]),
+    ],
+)
+def test_an_agent_may_rule_masked_actions_out(outputs, result, options, expected):
+    def network(states, masks):
+        return [result, [1, 0, 0]]
+
+    policy = policy_from_function(masked_choice(), network, play="sampled", outputs=outputs, **options)
+    assert policy.marginal(0, 0) == pytest.approx(expected)
+
+
+def test_a_masked_action_that_was_never_tried_is_not_guessed():
+    game, table = masked_choice(), np.array([[-2.0, -1, 0], [1, 2, 3]])
+    with pytest.raises(mg.InvalidPolicy, match=r"state 0, player 0: .* obeys_mask=True"):
+        policy_from_q(game, table, play="greedy")
+    assert policy_from_q(game, table, play="greedy", obeys_mask=True).marginal(0, 0).tolist() == [0, 1]
+    assert policy_from_q(game, table, play="greedy", obeys_mask=False).marginal(0, 0).tolist() == [1, 0]
+    assert policy_from_q(game, abs(table), play="greedy").marginal(0, 0).tolist() == [1, 0]
 
 
 def test_greedy_and_sampled_play_get_different_certificates():

@@ -6,8 +6,8 @@ import numpy as np
 from pettingzoo import ParallelEnv
 
 from markovgames.errors import InvalidInput
-from markovgames.interop.episodes import Episodes
-from markovgames.interop.names import agent_names
+from markovgames.interop.exports import agent_names
+from markovgames.interop.gymnasium_env import Episodes
 from markovgames.model.game import Game
 
 ByAgent = dict[str, Any]

@@ -1,13 +1,14 @@
 """Policies from what training leaves behind: Q-tables, or functions such as networks."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.errors import InvalidInput, InvalidPolicy, require_choice
-from markovgames.interop.names import agent_names
+from markovgames.interop.exports import agent_names
 from markovgames.model.policy.policy import HasSpaces, Policy, spaces_of
 from markovgames.model.runs import ranges
 from markovgames.model.spaces import Spaces
@@ -18,31 +19,57 @@ from markovgames.runtime.progress import report_progress
 # A softmax in half precision sums to 1 no better than this.
 _SUM_TOLERANCE = 1e-2
 
+Network = Callable[..., ArrayLike]
+
 
 def policy_from_q(
     game: HasSpaces | Spaces,
-    tables: Any,
+    tables: ArrayLike | Sequence[ArrayLike] | Mapping[Any, ArrayLike],
     *,
-    play: str,
+    play: Literal["greedy", "sampled"],
     temperature: float = 1.0,
     epsilon: float = 0.0,
     by_label: bool | None = None,
+    obeys_mask: bool | None = None,
 ) -> Policy:
-    """Independent play from each player's Q-table: (states, actions) or (steps, states, actions).
+    """Independent play from each player's Q-table.
 
-    - `tables`: a list, or a mapping by player or agent name; with one player, just its table.
-    - `play`: "greedy" takes the first best action, and "sampled" a softmax of Q / `temperature`.
-    - `epsilon`: the chance of a uniformly random action instead.
-    - `by_label`: whether an action's column is its label or its position. Needed only where labels are whole
-      numbers that differ from positions, as in games from OpenSpiel and QuantEcon.
+    Parameters
+    ----------
+    game : Game, Simulator or Spaces
+        What the policy is for.
+    tables : list or mapping of array_like
+        For each player, or by player or agent name, a table (states, actions) or (steps, states, actions). With one
+        player, just its table.
+    play : {"greedy", "sampled"}
+        Take the first best action, or draw from a softmax of Q / `temperature`.
+    temperature : float
+        Divides the Q-values in sampled play.
+    epsilon : float
+        The chance of a uniformly random action instead.
+    by_label : bool, optional
+        Whether an action's column is its label or its position. Needed only where labels are whole numbers that
+        differ from positions, as in games from OpenSpiel and QuantEcon.
+    obeys_mask : bool, optional
+        Whether the agent chooses only among the actions that a state has. If not, a masked action is played as action
+        0, as in `to_gymnasium` and `to_pettingzoo`. The default is True with `by_label=True`, and otherwise False.
 
-    Columns of actions that a state does not have are ignored.
+    Returns
+    -------
+    Policy
+
+    Examples
+    --------
+    >>> game = Game.from_rows([[2]], [0, 1], [[1], [1]], discount=0.9)
+    >>> policy_from_q(game, [[9.0, 10.0]], play="greedy").marginal(0, 0)
+    array([0., 1.])
     """
     spaces, rule = spaces_of(game), _Rule.checked(play, "logits", temperature, epsilon)
-    if spaces.num_players == 1 and not isinstance(tables, Mapping) and len(tables) != 1:
-        tables = [tables]
+    given: Any = tables
+    if spaces.num_players == 1 and not isinstance(given, Mapping) and len(given) != 1:
+        given = [given]
     arrays = []
-    for player, table in enumerate(_for_each_player(spaces, tables, "Q-table")):
+    for player, table in enumerate(_for_each_player(spaces, given, "Q-table")):
         array = as_numbers(table, f"the Q-table of {spaces.describe_player(player)}", InvalidPolicy, copy=False)
         array = array[None] if array.ndim == 1 and spaces.num_states == 1 else array
         if array.ndim not in (2, 3) or array.shape[-2] != spaces.num_states or not array.size:
@@ -57,41 +84,58 @@ def policy_from_q(
 
     marginals, states = np.empty((steps, spaces.action_starts[-1])), np.arange(spaces.num_states)
     for player, array in enumerate(arrays):
-        choices = _Columns(spaces, player, by_label, array.shape[2]).choices(states)
-        for step in range(steps):
-            marginals[step, choices.entries] = rule.probabilities(array[min(step, len(array) - 1)], choices)
+        choices = _Columns(spaces, player, by_label, obeys_mask, array.shape[2]).choices(states)
+        if obeys_mask is None:
+            _refuse_untried_actions(array, choices, rule)
+        marginals[:, choices.entries] = [rule.probabilities(table, choices) for table in array]
     return Policy.from_marginals(spaces, marginals)
 
 
 def policy_from_function(
     game: HasSpaces | Spaces,
-    functions: Any,
+    functions: Network | Sequence[Network] | Mapping[Any, Network],
     *,
-    play: str,
-    outputs: str,
-    features: Any = None,
+    play: Literal["greedy", "sampled"],
+    outputs: Literal["probabilities", "logits"],
+    features: Literal["one-hot"] | ArrayLike | Callable[[Hashable], ArrayLike] | None = None,
     steps: int | None = None,
     temperature: float = 1.0,
     epsilon: float = 0.0,
     by_label: bool | None = None,
+    obeys_mask: bool | None = None,
     num_actions: int | None = None,
     batch_size: int = 1024,
 ) -> Policy:
     """Independent play from `function(observations, masks)`, which returns (batch, actions) for a batch of states.
 
-    - `functions`: one that all players share, a list, or a mapping by player or agent name.
-    - `outputs`: "probabilities", or "logits", which covers Q-values too.
-    - `features`: the observations. None gives state indices. "one-hot", an array with a row for each state, or a
-      function of a state's label give float32.
-    - `steps`: for play that depends on time. The function then gets the step as a third argument.
-    - `num_actions`: the width of the boolean `masks`, if more than the game needs.
+    Parameters
+    ----------
+    game : Game, Simulator or Spaces
+        What the policy is for.
+    functions : callable, or list or mapping of callables
+        One that all players share, or one for each player or agent name.
+    play, temperature, epsilon, by_label, obeys_mask
+        As for `policy_from_q`.
+    outputs : {"probabilities", "logits"}
+        What the functions return. Logits cover Q-values too.
+    features : "one-hot", array_like or callable, optional
+        The observations, as float32: from an array with a row for each state, or a function of a state's label.
+        By default they are the states' indices.
+    steps : int, optional
+        The number of steps, for play that depends on time. The function then gets the step as a third argument.
+    num_actions : int, optional
+        The width of the outputs and of the boolean `masks`, if more than the game needs.
+    batch_size : int
+        States in each call.
 
-    The other options are as for `policy_from_q`. Outputs for masked actions are ignored.
+    Returns
+    -------
+    Policy
     """
     spaces, rule = spaces_of(game), _Rule.checked(play, outputs, temperature, epsilon)
     each = _for_each_player(spaces, [functions] * spaces.num_players if callable(functions) else functions, "function")
     width = None if num_actions is None else as_whole_number(num_actions, "num_actions", 1)
-    columns = [_Columns(spaces, player, by_label, width) for player in range(spaces.num_players)]
+    columns = [_Columns(spaces, player, by_label, obeys_mask, width) for player in range(spaces.num_players)]
     observe, batch_size = _observer(spaces, features), as_whole_number(batch_size, "batch_size", 1)
     shape = 1 if steps is None else as_whole_number(steps, "steps", 1), int(spaces.action_starts[-1])
     require_memory(32 * shape[0] * shape[1], "the policy", "use fewer steps")
@@ -122,13 +166,17 @@ class _Choices(NamedTuple):
     masks: np.ndarray  # (states, columns)
     cells: tuple[np.ndarray, np.ndarray]  # each action's row and column in `masks`
     entries: np.ndarray
+    masked: np.ndarray  # (states, columns) the actions that the agent may ask for, though the state lacks them
+    firsts: np.ndarray  # (states,) the column of the action that is then played
     describe: Callable[[int], str]  # a row
 
 
 class _Columns:
     """Which column of a player's outputs belongs to each of its actions."""
 
-    def __init__(self, spaces: Spaces, player: int, by_label: bool | None, width: int | None) -> None:
+    def __init__(
+        self, spaces: Spaces, player: int, by_label: bool | None, obeys_mask: bool | None, width: int | None
+    ) -> None:
         self.spaces, self.player = spaces, player
         used, self._menu_of = np.unique(spaces.action_labels.menu_of[:, player], return_inverse=True)
         menus = [spaces.action_labels.menus[menu] for menu in used]
@@ -151,6 +199,9 @@ class _Columns:
         self.width = int(self._flat.max()) + 1 if width is None else width
         if self.width <= self._flat.max():
             raise InvalidPolicy(f"{who} needs {self._flat.max() + 1} columns of actions, and there are {self.width}")
+        # An environment of ours rejects the columns past the player's action space, so they were never played.
+        self._askable = np.arange(self.width) <= self._flat.max()
+        self._askable &= not (by_label if obeys_mask is None else obeys_mask)
 
     def choices(self, states: np.ndarray) -> _Choices:
         spaces = self.spaces
@@ -159,7 +210,8 @@ class _Columns:
         masks = np.zeros((len(states), self.width), bool)
         masks[places] = True
         entries = ranges(spaces.action_starts[cells], counts)
-        return _Choices(masks, places, entries, lambda row: spaces.describe_choice(cells[row]))
+        masked, firsts = self._askable & ~masks & (counts > 1)[:, None], self._flat[self._firsts[self._menu_of[states]]]
+        return _Choices(masks, places, entries, masked, firsts, lambda row: spaces.describe_choice(cells[row]))
 
 
 class _Rule(NamedTuple):
@@ -183,36 +235,55 @@ class _Rule(NamedTuple):
     def probabilities(self, scores: np.ndarray, choices: _Choices) -> np.ndarray:
         """The probability of each of `choices`."""
         masks = choices.masks
-        counts = masks.sum(axis=1, keepdims=True)
         with np.errstate(divide="ignore", invalid="ignore"):
-            logits = scores if self.from_logits else np.log(_require_distributions(scores, choices))
-        logits = np.where(masks, np.where(counts > 1, logits, 0.0), -np.inf)
+            logits = scores if self.from_logits else np.log(_as_distributions(scores, choices))
+        # An agent rules a masked action out by giving it -inf, NaN or no probability.
+        offered = masks | (choices.masked & (logits > -np.inf))
+        counts = offered.sum(axis=1, keepdims=True)
+        logits = np.where(offered, np.where(counts > 1, logits, 0.0), -np.inf)
         best = logits.max(axis=1, keepdims=True)
         faults = Faults(InvalidPolicy)
         faults.add_where(
             ~np.isfinite(best),
-            lambda row: f"{choices.describe(row)}: {scores[row, masks[row]]} does not choose among its actions",
+            lambda row: f"{choices.describe(row)}: {scores[row, offered[row]]} does not choose among its actions",
         )
         faults.raise_any()
         if self.greedy:
             weights = np.arange(masks.shape[1]) == logits.argmax(axis=1, keepdims=True)
         else:
             weights = np.exp((logits - best) / self.temperature)
-        mixed = (1 - self.epsilon) * weights / weights.sum(axis=1, keepdims=True) + self.epsilon / counts
+        mixed = (1 - self.epsilon) * weights / weights.sum(axis=1, keepdims=True) + self.epsilon * offered / counts
+        mixed[np.arange(len(mixed)), choices.firsts] += mixed.sum(axis=1, where=~masks)
         return mixed[choices.cells]
 
 
-def _require_distributions(scores: np.ndarray, choices: _Choices) -> np.ndarray:
-    """Probabilities may sum to 1 over all columns, or over the state's own actions."""
+def _refuse_untried_actions(tables: np.ndarray, choices: _Choices, rule: _Rule) -> None:
+    """Masked actions that all kept a Q-value of 0 suggest an agent that never tried them. Ask, if it matters."""
+    if not choices.masked.any() or tables[:, choices.masked].any() or not tables.any():
+        return
+    obedient = choices._replace(masked=np.zeros_like(choices.masked))
+    for table in tables:
+        differs = ~np.isclose(rule.probabilities(table, choices), rule.probabilities(table, obedient))
+        if differs.any():
+            raise InvalidPolicy(
+                f"{choices.describe(choices.cells[0][differs.argmax()])}: the Q-table would play a masked action, but "
+                "all of those have the Q-value 0, as if never tried; pass obeys_mask=True if the agent chooses only "
+                "among unmasked actions, or obeys_mask=False to play a masked one as action 0"
+            )
+
+
+def _as_distributions(scores: np.ndarray, choices: _Choices) -> np.ndarray:
+    """Probabilities may sum to 1 over all columns, or else over the state's own actions, and then the rest are 0."""
     sums = np.stack([scores.sum(axis=1), scores.sum(axis=1, where=choices.masks)])
-    wrong = ~(abs(sums - 1) <= _SUM_TOLERANCE).any(axis=0) | (scores < 0).any(axis=1, where=choices.masks)
+    over_all, over_own = abs(sums - 1) <= _SUM_TOLERANCE
+    wrong = ~(over_all | over_own) | (scores < 0).any(axis=1, where=choices.masks)
     faults = Faults(InvalidPolicy)
     faults.add_where(
         wrong & (choices.masks.sum(axis=1) > 1),
         lambda row: f'{choices.describe(row)}: {scores[row]} are not probabilities; is it outputs="logits"?',
     )
     faults.raise_any()
-    return scores
+    return np.where(choices.masks | over_all[:, None], scores, 0.0)
 
 
 def _are_numbers(labels: Sequence[Any]) -> bool:

@@ -4,43 +4,94 @@ OpenSpiel has histories, not states. We merge the histories that look alike (`ta
 apart by playing to each state along another route (`audit`). If that succeeds, we start again and merge less.
 """
 
+from __future__ import annotations
+
 from contextlib import suppress
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
 
 from markovgames.errors import InvalidGame
-from markovgames.interop.openspiel.audit import Ending, Mismatch, audit
-from markovgames.interop.openspiel.table import Table, by_history, by_text, by_text_and_move
+from markovgames.interop.openspiel.audit import Ending, Mismatch, RealPlay, audit
+from markovgames.interop.openspiel.table import Identify, PastHorizon, Table, by_history, by_text, by_text_and_move
 from markovgames.model.game import Game
 from markovgames.model.validation import as_whole_number
 from markovgames.runtime.extras import require_extra
+from markovgames.simulation.environments.verification import TableMismatch, verify_table
+
+if TYPE_CHECKING:
+    import pyspiel
 
 # A limit on moves is dropped where discounting leaves less than this weight on all that would follow it.
 _NEGLIGIBLE_WEIGHT = 1e-4
+# The most steps of real play in the last check. They are few, since the audit has been through every state.
+_REAL_STEPS = 300
 
 
 def from_openspiel(
-    game: Any, *, discount: Any = None, horizon: int | None = None, merge: bool = True, max_states: int = 100_000
+    game: pyspiel.Game | str,
+    *,
+    discount: ArrayLike | None = None,
+    horizon: int | None = None,
+    merge: bool = True,
+    max_states: int = 100_000,
 ) -> Game:
-    """From a perfect-information `pyspiel.Game`, or a name such as "oshi_zumo(coins=10)".
+    """Tabulate a perfect-information game. Each decision is a step, and chance is folded into the transitions.
 
-    Each decision is a step, and chance is folded into the transitions. States are labelled by `str(state)`, and
-    actions by OpenSpiel's numbers. A limit on moves becomes the horizon, unless discount ** limit is below 1e-4.
-    With `merge=False` every history is a state of its own.
+    Parameters
+    ----------
+    game : pyspiel.Game or str
+        A game, or a name such as "oshi_zumo(coins=10)".
+    discount : float or array_like, optional
+        One number, or one for each player; 1 by default.
+    horizon : int, optional
+        The number of steps, which also bounds the search of a large game. The game's own limit on moves shortens
+        it, or becomes it unless discount ** limit is below 1e-4.
+    merge : bool
+        Whether histories that print and behave alike are one state.
+    max_states : int
+        The search stops with `TooLarge` on finding more.
+
+    Returns
+    -------
+    Game
+        Its states are labelled by `str(state)`, and its actions by OpenSpiel's numbers.
+
+    Examples
+    --------
+    >>> from_openspiel("matrix_rps").actions
+    array([[3, 3]], dtype=int32)
     """
     source = _load(game)
     max_states = as_whole_number(max_states, "max_states", 1)
+    horizon = None if horizon is None else as_whole_number(horizon, "horizon", 1, InvalidGame)
     discount = 1.0 if discount is None else discount
+
+    def tabulate(identify: Identify) -> Game:
+        try:
+            table = Table(source, identify, max_states, horizon, cut=False)
+        except PastHorizon:
+            if identify is by_text:  # in a game that is cut, the state must say how many steps are left
+                raise
+            table = Table(source, identify, max_states, horizon, cut=True)
+        return _verified(table, None if identify is by_history else audit(table), discount, horizon)
+
     for identify in (by_text, by_text_and_move) if merge else ():
-        with suppress(Mismatch):
-            table = Table(source, identify, max_states)
-            return _finish(table, audit(table), discount, horizon)
-    return _finish(Table(source, by_history, max_states), None, discount, horizon)
+        with suppress(Mismatch, TableMismatch, PastHorizon):
+            return tabulate(identify)
+    try:
+        return tabulate(by_history)
+    except TableMismatch as mismatch:
+        raise InvalidGame(f"{source} does not repeat itself after the same moves: {mismatch}") from None
 
 
 def _load(game: Any) -> Any:
     pyspiel = require_extra("pyspiel", "openspiel")
     if isinstance(game, str):
         # OpenSpiel's own complaint prints every game that it has.
+        if "python_" in game or game.partition("(")[0] not in pyspiel.registered_names():
+            import_module("open_spiel.python.games")  # which registers the games that are written in Python
         if game.partition("(")[0] not in pyspiel.registered_names():
             raise InvalidGame(f"OpenSpiel has no game {game!r}; pyspiel.registered_names() lists them")
         try:
@@ -63,7 +114,18 @@ def _load(game: Any) -> Any:
     return game
 
 
-def _finish(table: Table, ending: Ending | None, discount: Any, horizon: int | None) -> Game:
+def _verified(table: Table, ending: Ending | None, discount: ArrayLike, horizon: int | None) -> Game:
+    game = _finish(table, ending, discount, horizon)
+    # The audit has tried the last move in every state.
+    steps = game.horizon if ending is None else min(ending.step, game.horizon or ending.step)
+    budget = min(_REAL_STEPS, 10 * game.num_rows)
+    limit = verify_table(game, RealPlay(table, game.states), horizon=steps, budget=budget)
+    if limit is not None and limit.steps != game.horizon:
+        raise TableMismatch(f"real episodes end after {limit.steps:,} steps, but the table goes on")
+    return game
+
+
+def _finish(table: Table, ending: Ending | None, discount: ArrayLike, horizon: int | None) -> Game:
     game = table.game(table.expansions).replace(discount=discount, horizon=1 if horizon is None else horizon)
     if ending is None or (horizon is not None and horizon <= ending.step):
         return game.replace(horizon=horizon or (1 if table.is_one_shot else None))

@@ -6,15 +6,16 @@ they cover every history. One hidden thing is allowed: a limit on moves that end
 a horizon expresses that.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from markovgames.interop.openspiel.table import END, Expansion, Table, follow, menus_at, same_rewards
+from markovgames.interop.openspiel.table import Expansion, Table, follow, menus_at, play, same_rewards
 from markovgames.model.runs import starts_of
 from markovgames.runtime.progress import report_progress
+from markovgames.simulation.environments.verification import END, Step
 
 _LONGEST_PLAY = 20_000
 # Random plays make this many moves, or one for each state if that is more.
@@ -64,6 +65,31 @@ def audit(table: Table) -> Ending | None:
         if not all(table.expand(nodes[s], table.state_of).matches(table.expansions[s]) for s in targets[step]):
             raise Mismatch(step)
     return None
+
+
+class RealPlay:
+    """Episodes of the OpenSpiel game, in the labels `states` of its table."""
+
+    def __init__(self, table: Table, states: Sequence[Hashable]) -> None:
+        self._table, self._states = table, states
+
+    def reset(self, rng: np.random.Generator) -> Hashable:
+        self._rng = rng
+        state, _, self._node = self._table.starts[self._draw([odds for _, odds, _ in self._table.starts])]
+        return self._states[state]
+
+    def step(self, actions: Sequence[Hashable]) -> Step:
+        table, node = self._table, self._node
+        results = play(node, tuple(actions))
+        _, self._node, mover = results[self._draw([odds for odds, _, _ in results])]
+        rewards, state = table.rewards(node, self._node, mover), table.state_of(self._node, mover)
+        # A state with other actions is not the table's, and OpenSpiel may abort the process on an illegal one.
+        if state is None or state == END or menus_at(self._node) != table.expansions[state].menus:
+            return Step(rewards, None, state == END)
+        return Step(rewards, self._states[state], False)
+
+    def _draw(self, odds: list[float]) -> int:
+        return 0 if len(odds) == 1 else int(np.cumsum(odds).searchsorted(self._rng.random() * sum(odds)))
 
 
 class _Graph:

@@ -13,12 +13,14 @@ from markovgames.model.labels import ActionLabels
 from markovgames.model.layer import require_table
 from markovgames.runtime.progress import report_progress
 from markovgames.simulation.environments.adapters import IDLE
+from markovgames.simulation.environments.verification import END
 
-END = -1
 # OpenSpiel's codes for who moves, and for no move.
 _CHANCE, _SIMULTANEOUS, _TERMINAL = -1, -2, -4
 _NO_ACTION = -1
 _ROWS_BETWEEN_CHECKS = 20_000
+# A game with no more states than this is tabulated whole, however short the horizon.
+_SMALL_GAME = 2_000
 
 Joint = tuple[Any, ...]
 Identify = Callable[[Any, int], tuple[Hashable, ...]]
@@ -34,6 +36,10 @@ def by_text_and_move(node: Any, mover: int) -> tuple[Hashable, ...]:
 
 def by_history(node: Any, mover: int) -> tuple[Hashable, ...]:
     return str(node), mover, tuple(node.history())
+
+
+class PastHorizon(Exception):
+    """The whole game has more states than the game that is cut at the horizon can have."""
 
 
 class Expansion(NamedTuple):
@@ -93,14 +99,19 @@ def _resolve_chance(node: Any) -> list[tuple[float, Any, int]]:
 
 
 class Table:
-    """The states that `identify` tells apart, each expanded at the first node that reached it."""
+    """The states that `identify` tells apart, each expanded at the first node that reached it.
 
-    def __init__(self, source: Any, identify: Identify, max_states: int) -> None:
+    With `cut`, moves at the last step of the `horizon` end the game. Without, the search may raise `PastHorizon`.
+    """
+
+    def __init__(self, source: Any, identify: Identify, max_states: int, horizon: int | None, cut: bool) -> None:
         self.source, self.identify = source, identify
+        self._horizon, self._cut = horizon, cut
         kind = source.get_type()
         self._pays_only_at_end = kind.reward_model == kind.RewardModel.TERMINAL
         self._nothing = [0.0] * source.num_players()
         self._max_states = max_states
+        self._is_past_horizon = False
         self.numbers: dict[tuple[Hashable, ...], int] = {}
         self.starts: list[tuple[int, float, Any]] = []  # state, probability, node
         self.expansions: list[Expansion] = []
@@ -112,10 +123,15 @@ class Table:
         return all(max(expansion.successors) == END for expansion in self.expansions)
 
     def state_of(self, node: Any, mover: int) -> int | None:
-        return END if mover == _TERMINAL else self.numbers.get(self.identify(node, mover))
+        return END if mover == _TERMINAL else self.numbers.get(self.identify(node, mover), END if self._cut else None)
 
     def expand(self, node: Any, number: Callable[[Any, int], Any]) -> Expansion:
         """`number` gives the state of a node that play goes on from."""
+        if self._pays_only_at_end and any(node.rewards()):
+            raise InvalidGame(
+                f"{self.source} declares that it pays only at the end, but it pays {node.rewards()} after the moves "
+                f"{node.history()}, so its declared type cannot be trusted"
+            )
         menus = menus_at(node)
         require_table(prod(map(len, menus)), len(menus), prod(map(len, menus)), copies=20)
         found = Expansion(menus, [], [], [], [])
@@ -158,12 +174,17 @@ class Table:
             if mover == _TERMINAL:
                 raise InvalidGame(f"{self.source} can end before anyone moves")
             self.starts.append((self._number(node, mover), probability, node))
+        self._refuse_hidden_deal()
         level = list({state: node for state, _, node in self.starts}.values())
         outcomes = next_check = 0
         while True:
             first_new = len(self.numbers)
+            is_last_step = self.depth + 1 == self._horizon
+            if is_last_step:
+                self._is_past_horizon = True
+                self._max_states = min(self._max_states, max(_SMALL_GAME, first_new * (self.depth + 1)))
             for node in level:
-                self.expansions.append(self.expand(node, self._number))
+                self.expansions.append(self.expand(node, self.state_of if is_last_step and self._cut else self._number))
                 outcomes += len(self.expansions[-1].joints)
                 if outcomes > next_check:
                     require_table(outcomes, len(self._nothing), outcomes, copies=4)
@@ -173,6 +194,19 @@ class Table:
                 return
             level = list(self._next_level(level, first_new))
             self.depth += 1
+
+    def _refuse_hidden_deal(self) -> None:
+        """A game may declare perfect information, and yet keep from its first mover what chance has dealt."""
+        if len(self.starts) == 1 or not self.source.get_type().provides_observation_string:
+            return
+        seen: dict[tuple[int, str], str] = {}
+        for _, _, node in self.starts:
+            mover = node.current_player()
+            if (other := seen.setdefault((mover, node.observation_string(max(mover, 0))), str(node))) != str(node):
+                raise InvalidGame(
+                    f"{self.source} declares perfect information, but its first mover observes the same in the states "
+                    f"{other!r} and {str(node)!r}; a Markov game needs players who all see the state"
+                )
 
     def _next_level(self, level: list[Any], state: int) -> Iterator[Any]:
         """The nodes that first reached `state` and its followers.
@@ -188,6 +222,8 @@ class Table:
     def _number(self, node: Any, mover: int) -> int:
         state = self.numbers.setdefault(self.identify(node, mover), len(self.numbers))
         if state == self._max_states:
+            if self._is_past_horizon:
+                raise PastHorizon
             cause = "" if self.identify is by_text else ", counting apart histories that print alike"
             raise TooLarge(
                 f"{self.source} has more than {state:,} states{cause}; shrink it by its parameters, or raise max_states"

@@ -15,7 +15,7 @@ class Numbering:
     def __init__(self, space: Any) -> None:
         self.space = space
         self.digits = list(_digits(space))
-        self.size = prod(map(len, self.digits))
+        self.size = prod(digit.stop - digit.start for digit in self.digits)  # len() overflows on an unbounded Box
 
     def index(self, observation: Any) -> int:
         index = 0
