@@ -184,6 +184,25 @@ def test_the_check_draws_nothing():
     assert from_gymnasium(wrappers.RenderCollection(Undrawable(render_mode="ansi")), horizon=3).horizon == 3
 
 
+class Forbidding(FrozenLakeEnv):
+    """Moving down from the start is forbidden by its reward."""
+
+    def __init__(self, forbidden=(1,)):
+        super().__init__(desc=["SF", "GF"], is_slippery=False)
+        for action in forbidden:
+            self.P[0][action] = [(1.0, 2, -np.inf, True), (0.0, 0, -np.inf, False)]
+
+
+def test_a_reward_of_minus_infinity_removes_the_action():
+    for game in (from_gymnasium(Forbidding(), discount=0.5), sampled(Forbidding(), discount=0.5, deterministic=True)):
+        assert tuple(game.spaces.menu(0, 0)) == (0, 2, 3)
+        assert mg.solve(game).value == pytest.approx(0.25)  # right, down and left
+    run = mg.learn(Forbidding(), horizon=3, episodes=1000)
+    assert (run.gap_kind, run.value[0] > 0.9) == ("exact", True)
+    with pytest.raises(mg.InvalidGame, match="state 0"):
+        from_gymnasium(Forbidding(range(4)), discount=0.5)
+
+
 def test_a_table_without_a_step_is_refused():
     class OnlyTable(FrozenLakeEnv):
         step = gymnasium.Env.step
@@ -197,7 +216,7 @@ def test_a_table_without_a_step_is_refused():
     [
         (dry_lake, {"deterministic": True, "horizon": 6}, "in the table it .* is not deterministic, or remembers"),
         (dry_lake, {"horizon": 6}, "rare or absent in the samples.* remembers"),
-        (lambda: gymnasium.make("FrozenLake-v1"), {}, "rare or absent in the samples"),
+        (lambda: gymnasium.make("FrozenLake-v1"), {}, "real steps, and never in .* samples"),
     ],
 )
 def test_a_wrappers_memory_is_found(make, options, message):

@@ -16,7 +16,7 @@ from markovgames.model.validation import as_whole_number
 from markovgames.runtime.extras import require_extra
 from markovgames.simulation.environments.adapters import IDLE, Adapter, Environment, borrowed, is_foreign, make_adapter
 from markovgames.simulation.environments.toy_text import tabulate
-from markovgames.simulation.environments.verification import Step, TableMismatch, fit_horizon, verify_table
+from markovgames.simulation.environments.verification import Sampling, Step, TableMismatch, fit_horizon, verify_table
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -148,7 +148,7 @@ def from_environment(
                 _RealPlay(sampler, None if start is None else game),
                 horizon=horizon,
                 stated_limit=None if is_stated else adapter.time_limit,
-                samples=None if deterministic else samples,
+                sampling=None if deterministic else Sampling(samples, sampler.draw),
                 compare_start=not estimated,
                 seed=seed,
             )
@@ -193,8 +193,7 @@ class _Sampler:
         return tuple(self.adapter.actions)
 
     def outcomes(self, state: Hashable, joint: tuple[Any, ...]) -> list[Outcome]:
-        actions = _of_movers(joint)
-        counts = Counter(self._play(state, actions) for _ in range(self._samples))
+        counts = Counter(self.draw(state, joint) for _ in range(self._samples))
         if self._deterministic and len(counts) > 1:
             raise InvalidGame(
                 f"state {state!r}, actions {joint}: the results differ, {' against '.join(map(str, counts))}; "
@@ -213,9 +212,9 @@ class _Sampler:
     def read(self) -> Hashable:
         return _hashable(self._get_state(self._core))
 
-    def _play(self, state: Hashable, actions: dict[int, int]) -> tuple[Hashable | None, tuple[float, ...]]:
+    def draw(self, state: Hashable, joint: Sequence[Hashable]) -> tuple[Hashable | None, tuple[float, ...]]:
         self.place(state)
-        rewards, terminated, truncated = self.adapter.step(actions)
+        rewards, terminated, truncated = self.adapter.step(_of_movers(joint))
         return None if terminated or truncated else self.arrive(), tuple(rewards)
 
     def arrive(self) -> Hashable:

@@ -15,11 +15,9 @@ from markovgames.simulation.environments.adapters import IDLE, Environment, is_f
 from markovgames.simulation.environments.observations import Numbering
 from markovgames.simulation.environments.toy_text import tabulate
 from markovgames.simulation.environments.verification import TableMismatch
-from markovgames.simulation.simulator import Simulator
+from markovgames.simulation.simulator import RewardRange, Simulator
 
 MOST_STATES = 1_000_000
-
-RewardRange = tuple[ArrayLike, ArrayLike]
 
 
 def adapt(

@@ -6,7 +6,7 @@ steers play toward the rows that have been tried least, and then keeps play goin
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, Protocol, cast
 
 import numpy as np
@@ -15,6 +15,7 @@ from scipy.special import bdtrc
 from markovgames.errors import InvalidGame
 from markovgames.model.game import Game
 from markovgames.model.noise import Outcomes
+from markovgames.model.runs import run_of
 
 END = -1
 # The chance that a test of frequencies refuses a correct table.
@@ -23,6 +24,8 @@ _FALSE_ALARM = 1e-9
 _PRIOR_STRENGTHS = (2, 30)
 # A sampled table is judged by this many visits to each row, and by how many have p-values below each of these.
 _VISITS_JUDGED, _SURPRISE_LEVELS = 20, (0.01, 0.03, 0.1)
+# The most samples that are drawn in search of a real outcome which the first ones lack.
+_MOST_NEW_SAMPLES = 10_000
 # Without a horizon or a stated limit, episodes stop here.
 _LONGEST_EPISODE = 1_000
 # An ending that the table rules out counts as this likely, so that a few are needed to show a limit on time.
@@ -54,6 +57,13 @@ class RealPlay(Protocol):
     def step(self, actions: Sequence[Hashable]) -> Step: ...
 
 
+class Sampling(NamedTuple):
+    """How a table was estimated: `draw(state, actions)` gave (next state or None, rewards) `samples` times a row."""
+
+    samples: int
+    draw: Callable[[Hashable, Sequence[Hashable]], tuple[Hashable, tuple[float, ...]]]
+
+
 class TimeLimit(NamedTuple):
     """Every episode ends after this many steps, wherever it is: by truncation, or else by termination."""
 
@@ -79,7 +89,7 @@ def verify_table(
     *,
     horizon: int | None,
     stated_limit: int | None = None,
-    samples: int | None = None,
+    sampling: Sampling | None = None,
     compare_start: bool = True,
     budget: int | None = None,
     seed: int = 0,
@@ -87,10 +97,9 @@ def verify_table(
     """Raise `TableMismatch` unless real episodes agree with `game`. Returns the environment's time limit.
 
     Episodes last up to `horizon` steps; the game's own horizon plays no part. `stated_limit` stands unless play
-    contradicts it. `samples` is how often each row was played, if the table is an estimate. `budget` is the number
-    of steps spent on exploring.
+    contradicts it. `sampling` is given if the table is an estimate. `budget` is the number of steps spent on exploring.
     """
-    rng, table = np.random.default_rng(seed), _Table(game, samples)
+    rng, table = np.random.default_rng(seed), _Table(game, sampling.samples if sampling else None)
     budget = min(2_000 + game.num_rows, 10_000) if budget is None else budget
     longest = min(horizon or max(_LONGEST_EPISODE, (stated_limit or 0) + 1), 10 * _LONGEST_EPISODE)
     episodes = _Episodes(table, environment, rng)
@@ -102,8 +111,9 @@ def verify_table(
     moves = [move for move in episodes.moves if move.step != last_step]
     if compare_start:
         _compare_start(game, episodes.starts + [environment.reset(rng) for _ in range(budget // 10)])
-    if samples is not None:
-        _compare_with_samples(table, moves, samples, rng)
+    if sampling is not None:
+        _compare_with_samples(table, moves, sampling.samples, rng)
+        _seek_missing_outcome(table, moves, sampling)
         return limit
     for move in episodes.moves:
         if table.match(move.row, move.outcome) is None and not (move.step == last_step and table.fits_limit(move)):
@@ -353,6 +363,32 @@ def _compare_with_samples(table: _Table, moves: list[_Move], samples: int, rng: 
                 f"{len(surprises):,} of {len(judged):,} real steps were rare or absent in the samples; at step "
                 f"{example.step}, {table.contrast(example)}"
             )
+
+
+def _seek_missing_outcome(table: _Table, moves: list[_Move], sampling: Sampling) -> None:
+    """The commonest real outcome that the samples lack must turn up in more of them.
+
+    The chance that any outcome comes c times in m visits, and never in n samples, is at most
+    C(m, c) ((c - 1) / (e n)) ** (c - 1).
+    """
+    missing = [move for move in moves if move.successor is not None and move.outcome not in table.outcomes(move.row)]
+    counts = Counter((move.row, move.outcome) for move in missing)
+    if max(counts.values(), default=0) < 2:
+        return
+    move = max(missing, key=lambda move: counts[move.row, move.outcome])
+    count, visits = counts[move.row, move.outcome], sum(other.row == move.row for other in moves)
+    log_odds = math.log(math.comb(visits, count)) + math.log(len(moves) / _FALSE_ALARM)
+    if (needed := math.ceil((count - 1) * math.exp(log_odds / (count - 1) - 1))) > _MOST_NEW_SAMPLES:
+        return
+    state = run_of(table.spaces.row_starts, move.row)
+    for _ in range(needed):
+        successor, rewards = sampling.draw(table.spaces.states[state], table.actions(state, move.row))
+        if (END if successor is None else table.numbers.get(successor), rewards) == move.outcome:
+            return
+    raise TableMismatch(
+        f"{count:,} times in {visits:,} real steps, and never in {sampling.samples + needed:,} samples, "
+        f"{table.contrast(move)}"
+    )
 
 
 def fit_horizon(limit: TimeLimit | None, discount: object, horizon: int | None) -> int | None:
