@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import markovgames as mg
 from learning_aids import PlayedGame, Recorder, same_policy
 from markovgames.learning import compress, make_agent
-from markovgames.learning.engine import teams
+from markovgames.learning.engine import learner
 from sample_games import random_game, seeds
 
 METHODS = ["probing", "spocmar", "v-learning", "nash-vi", "correlated-q", "independent-q"]
@@ -60,8 +60,8 @@ class Interrupter:
 
 @pytest.mark.parametrize("method", [*METHODS, make_agent, partial(make_agent, method="spocmar")])
 def test_an_interrupted_run_resumes_to_the_same_result(game, method, tmp_path, monkeypatch):
-    monkeypatch.setattr(teams, "_COMPILED_BATCH", 200)
-    monkeypatch.setattr(teams, "_PYTHON_BATCH", 200)
+    monkeypatch.setattr(learner, "_COMPILED_BATCH", 200)
+    monkeypatch.setattr(learner, "_PYTHON_BATCH", 200)
     options = {"replan": 0.2} if method in METHODS[3:5] else {}
     call = partial(mg.learn, game, method, episodes=400, curve=[100], seed=1, **options)
     resume = partial(call, checkpoint=tmp_path / "run.zip", checkpoint_seconds=0)

@@ -8,7 +8,7 @@ import naive
 from learning_aids import same_policy
 from markovgames.games.locks import combination_lock
 from markovgames.learning.algorithms import centralised
-from markovgames.learning.engine import teams
+from markovgames.learning.engine import learner
 from sample_games import matrix_game, random_game, seeds, timings
 
 SEVERAL = ["probing", "spocmar", "v-learning", "nash-vi", "correlated-q", "independent-q"]
@@ -52,7 +52,7 @@ def test_the_unit_of_reward_does_not_matter(game, method):
 @pytest.mark.parametrize("method", SEVERAL)
 def test_the_result_does_not_depend_on_batches(game, method, monkeypatch):
     whole = mg.learn(game, method, episodes=700, seed=1)
-    monkeypatch.setattr(teams, "_COMPILED_BATCH", 37)
+    monkeypatch.setattr(learner, "_COMPILED_BATCH", 37)
     assert same_policy(whole.policy, mg.learn(game, method, episodes=700, seed=1).policy)
 
 

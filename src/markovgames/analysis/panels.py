@@ -1,7 +1,7 @@
 """`simulate`: episodes of play as a table."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,25 +22,9 @@ from markovgames.model.validation import as_whole_number
 from markovgames.runtime.compilation import int64, kernel
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.progress import report_progress
+from markovgames.simulation.history import HistoryPolicy
 
 _LARGEST_BLOCK = 1 << 18  # episodes × steps in one call
-
-
-@runtime_checkable
-class Remembering(Protocol):
-    """A policy that carries a memory through each episode, such as V-learning's."""
-
-    @property
-    def spaces(self) -> Spaces: ...
-
-    @property
-    def num_steps(self) -> int: ...
-
-    def begin(self, episodes: int, rng: np.random.Generator, /) -> np.ndarray: ...
-
-    def act(
-        self, step: int, states: np.ndarray, memory: np.ndarray, rng: np.random.Generator, /
-    ) -> tuple[np.ndarray, np.ndarray]: ...
 
 
 class _Block(NamedTuple):
@@ -55,7 +39,7 @@ class _Block(NamedTuple):
 
 def simulate(
     game: Game,
-    policy: Policy | Remembering,
+    policy: Policy | HistoryPolicy,
     steps: int | None = None,
     *,
     episodes: int = 1,
@@ -82,7 +66,7 @@ def simulate(
         `u_<player>`, next_state (missing where play ends), and row, which indexes arrays like `game.rewards`.
     """
     require_game(game)
-    if isinstance(policy, Remembering):
+    if isinstance(policy, HistoryPolicy):
         policy.spaces.require_same(game.spaces)
         steps = check_steps(
             game, min(policy.num_steps, game.horizon or policy.num_steps) if steps is None else steps, None
@@ -98,7 +82,7 @@ def simulate(
     play = (
         _play_markov(game, policy, steps, states, rng)
         if isinstance(policy, Policy)
-        else _play_remembering(game, policy, steps, states, rng)
+        else _play_history(game, policy, steps, states, rng)
     )
     blocks, lines = [], 0
     for block in play:
@@ -114,8 +98,8 @@ def _require_panel(game: Game, lines: int) -> None:
     require_memory(lines * (160 + 64 * game.num_players), f"a panel of {lines:,} lines", "play fewer episodes or steps")
 
 
-def _play_remembering(
-    game: Game, policy: Remembering, steps: int, states: np.ndarray, rng: np.random.Generator
+def _play_history(
+    game: Game, policy: HistoryPolicy, steps: int, states: np.ndarray, rng: np.random.Generator
 ) -> Iterator[_Block]:
     episodes, memory = np.arange(len(states)), policy.begin(len(states), rng)
     for step in range(steps):

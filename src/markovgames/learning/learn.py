@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 from markovgames.errors import InvalidInput
 from markovgames.learning.agent import Agent, Seat
 from markovgames.learning.checkpoint import Checkpoint, Saved, code_digests, fingerprint
+from markovgames.learning.engine.agents import AgentTeam, within
 from markovgames.learning.engine.environment import Environment, known_game
-from markovgames.learning.engine.learner import as_option
+from markovgames.learning.engine.learner import Learner, as_option
 from markovgames.learning.engine.setting import Setting
-from markovgames.learning.engine.teams import AgentTeam, CompiledTeam, within
 from markovgames.learning.evaluation.measure import measure_gap, regret_of
 from markovgames.learning.methods import learner_class
 from markovgames.learning.run import Run
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     import pettingzoo
 
 AgentMaker = Callable[[Seat], Agent]
-Team = CompiledTeam | AgentTeam
+Team = Learner | AgentTeam
 
 _CURVE_SPAN = 100  # the last budget of a curve over its first
 
@@ -202,8 +202,7 @@ def _as_source(
 
 def _team_maker(method: Any, options: dict[str, Any], players: int) -> tuple[str, Callable[[Setting], Team]]:
     if isinstance(method, str):
-        kind: Any = learner_class(method, options, players)
-        return method, lambda setting: CompiledTeam(kind(setting, **options))
+        return method, partial(learner_class(method, options, players), **options)
     makers = list(method) if isinstance(method, Sequence) else [method] * players
     if len(makers) != players or not all(map(callable, makers)):
         raise InvalidInput(

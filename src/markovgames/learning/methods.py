@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from markovgames.errors import InvalidInput, require_choice
 from markovgames.learning.agent import Agent, Seat
-from markovgames.learning.engine.learner import Learner, SoloAgent
+from markovgames.learning.engine.agents import SoloAgent
+from markovgames.learning.engine.learner import Learner
 
 
 class _Method(NamedTuple):

@@ -8,7 +8,7 @@ import ctypes
 from collections.abc import Callable, Generator
 from functools import lru_cache
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -27,13 +27,19 @@ RESET = -1  # the step that asks for a first state
 UNANSWERED = -(2**62)  # the successor until the simulator has written one
 
 
-def new_buffer(players: int, num_draws: int, parameters: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The buffer, and views of its actions, rewards and draws."""
-    buffer = np.zeros(_HEADER + 2 * players + num_draws + len(parameters), np.int64)
-    buffer[[_PLAYERS, _DRAWS, _SIZE]] = players, num_draws, len(buffer)
-    rewards, draws, tail = np.split(buffer[_HEADER + players :].view(np.float64), [players, players + num_draws])
+class Buffer(NamedTuple):
+    whole: np.ndarray
+    actions: np.ndarray  # these three are views of it
+    rewards: np.ndarray
+    draws: np.ndarray
+
+
+def new_buffer(players: int, num_draws: int, parameters: np.ndarray) -> Buffer:
+    whole = np.zeros(_HEADER + 2 * players + num_draws + len(parameters), np.int64)
+    whole[[_PLAYERS, _DRAWS, _SIZE]] = players, num_draws, len(whole)
+    rewards, draws, tail = np.split(whole[_HEADER + players :].view(np.float64), [players, players + num_draws])
     tail[:] = parameters
-    return buffer, buffer[_HEADER : _HEADER + players], rewards, draws
+    return Buffer(whole, whole[_HEADER : _HEADER + players], rewards, draws)
 
 
 @intrinsic
@@ -94,29 +100,16 @@ def _compile_transition(transition: Callable[..., int], _digest: str) -> Any:
 class PythonCallback:
     """A C function that asks a Python simulator for each step, and keeps what that raises as `failure`."""
 
-    def __init__(
-        self,
-        simulator: Simulator,
-        rng: np.random.Generator,
-        buffer: np.ndarray,
-        actions: np.ndarray,
-        rewards: np.ndarray,
-    ) -> None:
+    def __init__(self, simulator: Simulator, rng: np.random.Generator, buffer: Buffer) -> None:
         self.failure: BaseException | None = None
         # Ctrl-C can strike a function before its `try`, where ctypes would swallow it. A generator resumes inside.
-        server = self._serve(simulator, rng, buffer, actions, rewards)
+        server = self._serve(simulator, rng, buffer)
         next(server)
         self._function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(server.send)
         self.address = ctypes.cast(self._function, ctypes.c_void_p).value
 
-    def _serve(
-        self,
-        simulator: Simulator,
-        rng: np.random.Generator,
-        buffer: np.ndarray,
-        actions: np.ndarray,
-        rewards: np.ndarray,
-    ) -> Generator[None, Any, None]:
+    def _serve(self, simulator: Simulator, rng: np.random.Generator, views: Buffer) -> Generator[None, Any, None]:
+        buffer, actions, rewards, _ = views
         try:
             while True:
                 yield

@@ -104,13 +104,12 @@ class Environment:
         self._rng = np.random.default_rng(seed_sequence(setting.seed, key))
         self._callback: Any = None
         compiled = source if isinstance(source, CompiledSimulator) else None
-        buffer, actions, rewards, draws = new_buffer(
-            spaces.num_players, *((compiled.num_draws, compiled.parameters) if compiled else (0, np.empty(0)))
-        )
+        needs = (compiled.num_draws, compiled.parameters) if compiled else (0, np.empty(0))
+        buffer = new_buffer(spaces.num_players, *needs)
         if compiled:
             self._callback = compile_transition(compiled.transition)
         elif isinstance(source, Simulator):
-            self._callback = PythonCallback(source, self._rng, buffer, actions, rewards)
+            self._callback = PythonCallback(source, self._rng, buffer)
         self.is_compiled = not isinstance(self._callback, PythonCallback)
         low, high = setting.reward_range
         unbounded = trusted and isinstance(source, Game) and source.has_unbounded_rewards
@@ -122,10 +121,7 @@ class Environment:
             make_outcome_table(source) if isinstance(source, Game) else empty_outcome_table(),
             np.cumsum(source.initial) if isinstance(source, Game | CompiledSimulator) else np.empty(0),
             np.array([low - slack, high + slack]),
-            buffer,
-            actions,
-            rewards,
-            draws,
+            *buffer,
             new_streams(setting.seed, [key]),
             np.zeros(1, np.int64),
             np.zeros((setting.horizon, spaces.num_rows) if counted else (0, 0), np.int64),

@@ -1,26 +1,29 @@
-"""The Python side of a compiled learner, and how it sits alone as an `Agent`."""
-
-from __future__ import annotations
+"""The Python side of a compiled learner."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from markovgames.errors import InvalidInput
-from markovgames.learning.agent import Agent, Seat
+from markovgames.learning.engine.environment import Environment
 from markovgames.learning.engine.loop import Loop
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.policy import Policy
 from markovgames.runtime.memory import require_memory
+from markovgames.simulation.history import HistoryPolicy
 
-if TYPE_CHECKING:
-    from markovgames.simulation.history import HistoryPolicy
+# Player-steps in a batch, between which progress shows and Ctrl-C is heard.
+_COMPILED_BATCH = 1 << 17
+_PYTHON_BATCH = 1 << 11
 
-_SOLO_BATCH = 256
+
+def batch_size(setting: Setting, is_compiled: bool) -> int:
+    """The most episodes to play at a time."""
+    return 1 + (_COMPILED_BATCH if is_compiled else _PYTHON_BATCH) // (setting.horizon * setting.num_players)
 
 
 class Learner(ABC):
@@ -58,6 +61,13 @@ class Learner(ABC):
         What is learned must not depend on `most`.
         """
 
+    def play(self, environment: Environment, done: int, most: int) -> int:
+        """After `done` episodes, play a batch of up to `most` more. Returns how many; 0 if the learner has stopped."""
+        episodes, steps = self.plan(done, min(most, batch_size(self.setting, environment.is_compiled)))
+        if not self.loop.play_episodes(self.memory, environment.arrays, episodes, steps):
+            environment.raise_fault()
+        return episodes
+
     @abstractmethod
     def policy(self, done: int) -> Policy | HistoryPolicy: ...
 
@@ -91,53 +101,3 @@ def as_option(value: Any, name: str, low: float = 0, high: float = math.inf) -> 
     if not isinstance(value, Real) or not low <= float(value) <= high or not math.isfinite(value):
         raise InvalidInput(f"{name} must be a finite number in [{low:g}, {high:g}], not {value!r}")
     return float(value)
-
-
-class SoloAgent(Agent):
-    """A decentralised learner that holds one seat, and runs the same compiled functions step by step."""
-
-    def __init__(self, seat: Seat, kind: Callable[..., Learner], **options: Any) -> None:
-        super().__init__(seat)
-        self._learner = kind(Setting.of_seat(seat), **options)
-        self.plans_by_budget, self.least_episodes = self._learner.plans_by_budget, self._learner.least_episodes
-        self._take_turn = self._learner.loop.take_turn
-        self._turn = np.zeros(6, np.int64)
-        self._done = self._planned = self._steps = 0
-
-    def begin_episode(self) -> int:
-        if self._done == self._planned:
-            episodes, self._steps = self._learner.plan(self._done, min(_SOLO_BATCH, self.seat.episodes - self._done))
-            if not episodes:
-                return 0
-            self._planned += episodes
-        self._done += 1
-        self._next_step = 0
-        return self._steps
-
-    def act(self, step: int, state: int) -> int:
-        # Kernels check no index, and have room only for the steps that were planned.
-        if not self._done or not self._next_step <= step < self._steps:
-            raise InvalidInput(
-                f"step {step} is out of turn: call begin_episode, then play the steps that it allows in order"
-            )
-        self._turn[:3] = step, self.seat.spaces.check_state(state), -1
-        self._next_step = step + 1
-        self._take_turn(self._learner.memory, self._turn, 0.0)
-        return int(self._turn[3])
-
-    def observe(self, step: int, state: int, action: int, reward: float, next_state: int | None) -> None:
-        if self._turn[:4].tolist() != [step, state, -1, action]:
-            raise InvalidInput("observe must follow act, with the same step, state and action")
-        spaces = self.seat.spaces
-        self._turn[2] = spaces.num_states if next_state is None else spaces.check_state(next_state)
-        self._take_turn(self._learner.memory, self._turn, float(reward))
-
-    def policy(self) -> Policy | HistoryPolicy:
-        return self._learner.policy(self._done)
-
-    def get_state(self) -> dict[str, np.ndarray]:
-        return {**self._learner.get_state(), "done": np.array(self._done)}
-
-    def set_state(self, state: Mapping[str, np.ndarray]) -> None:
-        self._learner.set_state(state)
-        self._done = self._planned = int(state["done"])

@@ -1,4 +1,4 @@
-"""All the players of a run, behind one interface: a compiled learner, or Python agents who each hold a seat."""
+"""Agents who each hold one seat: a compiled learner as an agent, and a team of agents in place of a learner."""
 
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
@@ -9,7 +9,7 @@ import numpy as np
 from markovgames.errors import InvalidInput, InvalidPolicy
 from markovgames.learning.agent import Agent, Seat
 from markovgames.learning.engine.environment import Environment
-from markovgames.learning.engine.learner import Learner
+from markovgames.learning.engine.learner import Learner, batch_size
 from markovgames.learning.engine.setting import Setting
 from markovgames.model.policy.mixtures import Mixtures
 from markovgames.model.policy.policy import Policy
@@ -18,30 +18,62 @@ from markovgames.model.spaces import Spaces
 from markovgames.simulation.callback import RESET
 from markovgames.simulation.history import HistoryPolicy
 
-# Player-steps in a batch, between which progress shows and Ctrl-C is heard.
-_COMPILED_BATCH = 1 << 17
-_PYTHON_BATCH = 1 << 11
+_SOLO_BATCH = 256
 
 
-class CompiledTeam:
-    def __init__(self, learner: Learner) -> None:
-        self._learner = learner
-        self.plans_by_budget, self.cuts_episodes = learner.plans_by_budget, learner.cuts_episodes
-        self.least_episodes = learner.least_episodes
-        self.policy, self.details = learner.policy, learner.details
-        self.get_state, self.set_state = learner.get_state, learner.set_state
+class SoloAgent(Agent):
+    """A decentralised learner that holds one seat, and runs the same compiled functions step by step."""
 
-    def play(self, environment: Environment, done: int, most: int) -> int:
-        """After `done` episodes, play a batch of up to `most` more. Returns how many; 0 if the team has stopped."""
-        learner, batch = self._learner, _COMPILED_BATCH if environment.is_compiled else _PYTHON_BATCH
-        most = min(most, 1 + batch // (learner.setting.horizon * learner.setting.num_players))
-        episodes, steps = learner.plan(done, most)
-        if not learner.loop.play_episodes(learner.memory, environment.arrays, episodes, steps):
-            environment.raise_fault()
-        return episodes
+    def __init__(self, seat: Seat, kind: Callable[..., Learner], **options: Any) -> None:
+        super().__init__(seat)
+        self._learner = kind(Setting.of_seat(seat), **options)
+        self.plans_by_budget, self.least_episodes = self._learner.plans_by_budget, self._learner.least_episodes
+        self._take_turn = self._learner.loop.take_turn
+        self._turn = np.zeros(6, np.int64)
+        self._done = self._planned = self._steps = 0
+
+    def begin_episode(self) -> int:
+        if self._done == self._planned:
+            episodes, self._steps = self._learner.plan(self._done, min(_SOLO_BATCH, self.seat.episodes - self._done))
+            if not episodes:
+                return 0
+            self._planned += episodes
+        self._done += 1
+        self._next_step = 0
+        return self._steps
+
+    def act(self, step: int, state: int) -> int:
+        # Kernels check no index, and have room only for the steps that were planned.
+        if not self._done or not self._next_step <= step < self._steps:
+            raise InvalidInput(
+                f"step {step} is out of turn: call begin_episode, then play the steps that it allows in order"
+            )
+        self._turn[:3] = step, self.seat.spaces.check_state(state), -1
+        self._next_step = step + 1
+        self._take_turn(self._learner.memory, self._turn, 0.0)
+        return int(self._turn[3])
+
+    def observe(self, step: int, state: int, action: int, reward: float, next_state: int | None) -> None:
+        if self._turn[:4].tolist() != [step, state, -1, action]:
+            raise InvalidInput("observe must follow act, with the same step, state and action")
+        spaces = self.seat.spaces
+        self._turn[2] = spaces.num_states if next_state is None else spaces.check_state(next_state)
+        self._take_turn(self._learner.memory, self._turn, float(reward))
+
+    def policy(self) -> Policy | HistoryPolicy:
+        return self._learner.policy(self._done)
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        return {**self._learner.get_state(), "done": np.array(self._done)}
+
+    def set_state(self, state: Mapping[str, np.ndarray]) -> None:
+        self._learner.set_state(state)
+        self._done = self._planned = int(state["done"])
 
 
 class AgentTeam:
+    """What `learn` needs of a `Learner`, from Python agents."""
+
     def __init__(self, makers: Sequence[Callable[[Seat], Agent]], setting: Setting) -> None:
         self._setting = setting
         self._agents = [make(setting.seat(player)) for player, make in enumerate(makers)]
@@ -54,7 +86,7 @@ class AgentTeam:
 
     def play(self, environment: Environment, done: int, most: int) -> int:
         horizon = self._setting.horizon
-        most = min(most, 1 + _PYTHON_BATCH // (horizon * len(self._agents)))
+        most = min(most, batch_size(self._setting, is_compiled=False))
         for episode in range(most):
             lengths = [agent.begin_episode() for agent in self._agents]
             if len(set(lengths)) > 1 or lengths[0] not in range(horizon + 1):
