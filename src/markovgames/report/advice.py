@@ -6,6 +6,7 @@ the part that it holds is evaluated afresh, with the policy followed elsewhere.
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,12 @@ from markovgames.certificate.certificate import Certificate, certify
 from markovgames.certificate.chains import row_weights
 from markovgames.certificate.deviation import Deviation
 from markovgames.certificate.evaluation import deviate, obedient_responses
-from markovgames.model.runs import ranges
+from markovgames.model.game import Game
+from markovgames.model.policy.policy import Policy
+from markovgames.model.runs import ranges, starts_of
 from markovgames.model.words import name, player_name
+
+_Turns = list[tuple[int, int]]  # (step, action) at the first step, and whenever the action changes
 
 
 class Advice(NamedTuple):
@@ -33,20 +38,20 @@ def advise(certificate: Certificate, player: int, states: np.ndarray, most_chang
     game, deviation = certificate.game, certificate.deviation(player)
     firsts, counts = game.spaces.action_starts[states * game.num_players + player], game.actions[states, player]
     signals = ranges(firsts, counts)
-    widths = counts if deviation.swaps else np.ones_like(counts)
-    played = _played(deviation, signals if deviation.swaps else firsts, most_changes)
-    is_cut = len(played) < len(deviation.responses)
-    end = deviation.start + len(played) if is_cut else game.horizon
+    turns, steps = _turns(deviation, signals if deviation.swaps else firsts, most_changes)
+    is_cut = steps < len(deviation.responses)
+    end = deviation.start + steps if is_cut else game.horizon
+    edges = starts_of(counts if deviation.swaps else np.ones_like(counts)).tolist()
     cells = [
-        _describe(deviation, state, own, end, is_cut)
-        for state, own in zip(states.tolist(), np.split(played, widths.cumsum()[:-1], axis=1), strict=True)
+        _describe(deviation, state, turns[first:stop], end, is_cut)
+        for state, (first, stop) in zip(states.tolist(), pairwise(edges), strict=True)
     ]
 
     who = player_name(game.spaces, player)
     if len(states) == game.num_states and not is_cut:
         gains = _gains(certificate, player, certificate.gaps[:, player])
         return Advice(who, cells, f"By following its column throughout, {who} {gains}.")
-    earned = _earned(certificate, _restricted(deviation, signals, len(played))) - certificate.values[:, player]
+    earned = _earned(certificate, _restricted(deviation, signals, steps)) - certificate.values[:, player]
     limits = {"in these states": len(states) < game.num_states, f"before step {end}": is_cut}
     reach, gains = " and ".join(limit for limit, holds in limits.items() if holds), _gains(certificate, player, earned)
     promise = (
@@ -56,40 +61,41 @@ def advise(certificate: Certificate, player: int, states: np.ndarray, most_chang
     return Advice(who, cells, promise)
 
 
-def _played(deviation: Deviation, signals: np.ndarray, most_changes: int) -> np.ndarray:
-    """(steps, signals) the deviator's actions, with -1 where a CE deviation has nothing to swap."""
-    policy, rows, changes = deviation.followed, list[np.ndarray](), 0
-    told = obedient_responses(policy.spaces)[signals]
+def _turns(deviation: Deviation, signals: np.ndarray, most_changes: int) -> tuple[list[_Turns], int]:
+    """The turns of each signal, and how many steps they cover. The action is -1 where a CE deviation swaps nothing."""
+    policy, told = deviation.followed, obedient_responses(deviation.followed.spaces)[signals]
+    turns: list[_Turns] = [[] for _ in signals]
+    before, room = np.full(len(signals), -2), most_changes + len(signals)
     for step, responses in enumerate(deviation.responses, deviation.start):
-        row = responses[signals].astype(np.int32)
+        actions = responses[signals].astype(np.int64)
         if deviation.swaps:
-            if not rows or step < policy.num_steps:
+            if step == deviation.start or step < policy.num_steps:
                 unheard = policy.marginals(step)[signals] == 0
-            row[unheard | (row == told)] = -1
-        changes += int((row != rows[-1]).sum()) if rows else 0
-        if changes > most_changes:
-            break
-        rows.append(row)
-    return np.array(rows)
+            actions[unheard | (actions == told)] = -1
+        changed = np.flatnonzero(actions != before)
+        if len(changed) > room:
+            return turns, step - deviation.start
+        for signal, action in zip(changed.tolist(), actions[changed].tolist(), strict=True):
+            turns[signal].append((step, action))
+        before, room = actions, room - len(changed)
+    return turns, len(deviation.responses)
 
 
-def _describe(deviation: Deviation, state: int, played: np.ndarray, end: int | None, is_cut: bool) -> list[str]:
-    """A line for each action or swap in one state, with its steps. The last of `played` lasts until `end`."""
+def _describe(deviation: Deviation, state: int, turns: list[_Turns], end: int | None, is_cut: bool) -> list[str]:
+    """A line for each action or swap in one state, with its steps. Each signal's last turn lasts until `end`."""
     menu = deviation.followed.spaces.menu(state, deviation.player)
     if len(menu) == 1:
         return ["no choice"]
     lines = []
-    for told, actions in enumerate(played.T):
-        firsts = np.append(0, np.flatnonzero(actions[1:] != actions[:-1]) + 1)
-        starts = (firsts + deviation.start).tolist()
+    for told, own in enumerate(turns):
         spans = defaultdict(list)
-        for action, first, stop in zip(actions[firsts].tolist(), starts, [*starts[1:], end], strict=True):
+        for (first, action), stop in zip(own, [*(step for step, _ in own[1:]), end], strict=True):
             spans[action].append(_steps(first, stop))
         spans.pop(-1, None)
         for action, texts in spans.items():
             cue = f" when told {name(menu[told])}" if deviation.swaps else ""
             steps = f" at {'step' if len(texts) == 1 and texts[0].isdigit() else 'steps'} {', '.join(texts)}"
-            lines.append(f"{name(menu[action])}{cue}{steps if len(firsts) > 1 or is_cut else ''}")
+            lines.append(f"{name(menu[action])}{cue}{steps if len(own) > 1 or is_cut else ''}")
     return [*lines, "otherwise as told" if lines else "as told"] if deviation.swaps else lines
 
 
@@ -113,15 +119,17 @@ def _restricted(deviation: Deviation, signals: np.ndarray, steps: int) -> Deviat
 def _earned(certificate: Certificate, deviation: Deviation) -> np.ndarray:
     """(states,) the deviator's values, in the certificate's units."""
     game, player = certificate.game, deviation.player
-    if game.horizon is None:
-        values = certify(game, deviation.policy, step=deviation.start, threads=certificate.threads).values[:, player]
-        return certificate.unit[player] * values
-    # One step at a time, since `deviation.policy` would hold a copy of a stationary policy for every step.
-    values = np.zeros(game.num_states)
-    for step in reversed(range(deviation.start, game.horizon)):
-        layer, responses = game.layer(step), deviation.responses[step - deviation.start]
+    values, discount = np.zeros(game.num_states), game.discount[player]
+    for step, responses in reversed(list(enumerate(deviation.responses, deviation.start))):
+        layer = game.layer(step)
         weights = row_weights(game.spaces, *deviate(game.spaces, deviation.followed.entries(step), player, responses))
-        values = weights @ (layer.rewards[:, player] + game.discount[player] * (layer.transitions @ values))
+        if game.horizon is None and step == deviation.start + len(deviation.responses) - 1:
+            # The last step repeats for ever. As a game without choices, it costs no search for best responses.
+            rows = np.ones((game.num_states, 1), int), weights @ layer.rewards[:, player], weights @ layer.transitions
+            chain = Game.from_rows(*rows, discount=discount, terminating=game.can_terminate)
+            values = certify(chain, Policy.uniform(chain)).values[:, 0]
+        else:
+            values = weights @ (layer.rewards[:, player] + discount * (layer.transitions @ values))
     return certificate.unit[player] * values
 
 

@@ -163,7 +163,9 @@ def _eps(judged: Verdict) -> str:
 
 
 def _unbroken(text: str) -> str:
-    """The text as HTML in which no line breaks at the minus of a number such as 2.68e-06."""
+    """The text, marked up so that no line breaks at the minus of a number such as 2.68e-06."""
+    if "e-" not in text:
+        return text
     from markupsafe import Markup, escape
 
     return Markup(_EXPONENTIAL.sub(r'<span class="unbroken">\1</span>', str(escape(text))))
