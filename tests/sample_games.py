@@ -130,3 +130,100 @@ timings = st.sampled_from(
         {"discount": 0.8, "terminating": True},
     ]
 )
+
+
+def rebuilt(game, rewards, transitions=None, actions=None):
+    actions, transitions = (
+        game.actions if actions is None else actions,
+        game.transitions if transitions is None else transitions,
+    )
+    return mg.Game.from_rows(
+        actions, rewards, transitions, discount=game.discount, horizon=game.horizon, terminating=True
+    )
+
+
+def dense_tables(game):
+    """For each state, rewards (players, actions...) and transitions (actions..., states)."""
+    ends = game.spaces.row_starts[1:-1]
+    rewards = [
+        part.T.reshape(-1, *counts) for part, counts in zip(np.split(game.rewards, ends), game.actions, strict=True)
+    ]
+    moves = np.split(game.transitions.toarray(), ends)
+    return rewards, [part.reshape(*counts, -1) for part, counts in zip(moves, game.actions, strict=True)]
+
+
+def _from_tables(game, rewards, moves):
+    return mg.Game.from_arrays(rewards, moves, discount=game.discount, horizon=game.horizon, terminating=True)
+
+
+def with_penalised_actions(game, seed, penalty):
+    """Some movers get a last action that pays them `penalty` more, and the others the same, 0 or its opposite."""
+    rng, (rewards, moves) = np.random.default_rng(seed), dense_tables(game)
+    others = rng.choice([1, 0, -1])
+    for state in {int(rng.integers(game.num_states)), int(rng.integers(game.num_states))}:
+        for player in range(game.num_players):
+            if game.actions[state, player] == game.actions[state].max() or (
+                not game.spaces.is_turn_based and rng.random() < 0.5
+            ):
+                extra = rewards[state].take([0], axis=player + 1)
+                extra += penalty * np.where(np.arange(game.num_players) == player, 1, others).reshape(
+                    -1, *[1] * game.num_players
+                )
+                rewards[state] = np.concatenate([rewards[state], extra], axis=player + 1)
+                moves[state] = np.concatenate([moves[state], moves[state].take([-1], axis=player)], axis=player)
+                if game.spaces.is_turn_based:
+                    break
+    return _from_tables(game, rewards, moves)
+
+
+def with_unreachable_state(game, seed, size):
+    """A last state like one of the others, with rewards `size` times as large, to which only itself leads."""
+    rng, (rewards, moves) = np.random.default_rng(seed), dense_tables(game)
+    model, staying = (
+        rng.integers(game.num_states),
+        rng.choice([0, 0.5, 1]) * (game.horizon is not None or game.discount.max() < 1),
+    )
+    moves = [np.pad(table, [(0, 0)] * game.num_players + [(0, 1)]) for table in moves]
+    extra = moves[model] * (1 - staying)
+    extra[..., -1] = staying
+    return _from_tables(game, [*rewards, rewards[model] * size], [*moves, extra])
+
+
+def with_a_trap(game, seed, penalty):
+    """In one state, the busiest player gets a last action that leads to a new state, which pays `penalty` to all."""
+    rng, (rewards, moves) = np.random.default_rng(seed), dense_tables(game)
+    state, players = rng.integers(game.num_states), game.num_players
+    player = game.actions[state].argmax()
+    moves = [np.pad(table, [(0, 0)] * players + [(0, 1)]) for table in moves]
+    extra = moves[state].take([0], axis=player) * 0
+    extra[..., -1] = 1
+    moves[state] = np.concatenate([moves[state], extra], axis=player)
+    rewards[state] = np.concatenate([rewards[state], rewards[state].take([0], axis=player + 1)], axis=player + 1)
+    shape = (1,) * players
+    return _from_tables(
+        game, [*rewards, np.full((players, *shape), penalty)], [*moves, np.zeros((*shape, game.num_states + 1))]
+    )
+
+
+def with_mixed_sizes(game, seed, kind):
+    """Rewards scaled over up to 24 orders of magnitude by "state" or "row", or with some "joint" actions penalised."""
+    rng, rows = np.random.default_rng(seed), game.num_rows
+    if kind == "joint":
+        return rebuilt(game, game.rewards - 10.0 ** rng.integers(4, 31) * (rng.random((rows, 1)) < 0.2))
+    owners = (
+        np.repeat(np.arange(game.num_states), np.diff(game.spaces.row_starts)) if kind == "state" else np.arange(rows)
+    )
+    return rebuilt(game, game.rewards * 10.0 ** (rng.choice([3, 6, 12]) * rng.uniform(-1, 1, (rows, 1)))[owners])
+
+
+WIDENINGS = ["penalty", "unreachable", "trap", "joint", "state", "row"]
+
+
+def widened(game, seed, kind):
+    """The game with rewards of very different sizes, in one of the ways that people write them."""
+    size = 10.0 ** np.random.default_rng(seed).uniform(2, 30) * (abs(game.rewards).max() or 1)
+    if kind == "unreachable":
+        return with_unreachable_state(game, seed, [size, -size, 1 / size][seed % 3])
+    if kind in ("penalty", "trap"):
+        return (with_penalised_actions if kind == "penalty" else with_a_trap)(game, seed, -size)
+    return with_mixed_sizes(game, seed, kind)

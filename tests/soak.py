@@ -1,4 +1,7 @@
-"""Solve many seeded games by every method, and check each answer and certificate against the naive reference."""
+"""Solve many seeded games by every method, and check each answer and certificate against a reference.
+
+Half of the games have penalties, unreachable states or rewards of mixed sizes, and are checked in exact fractions.
+"""
 
 import argparse
 import multiprocessing
@@ -7,12 +10,13 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+import exact
 import markovgames as mg
 import naive
 from markovgames.model.objective import Discounted, TotalReward
-from sample_games import FAMILIES, POLICY_KINDS, acyclic_game, random_game, random_policy
+from sample_games import FAMILIES, POLICY_KINDS, WIDENINGS, acyclic_game, random_game, random_policy, widened
 
-OUTCOMES = ("solved", "not converged", "wrong")
+OUTCOMES = ("solved", "not selected", "not converged", "wrong")
 
 
 def pick(rng, choices, weights=None):
@@ -76,22 +80,47 @@ def faults(game, policy, concept, solution=None):
     return [name for name, holds in checks.items() if not holds.all()]
 
 
+def exact_faults(game, policy, concept, solution=None):
+    """Six digits of each state's own size. A state that pays nothing is held to the least reward of the game."""
+    values, gaps, sizes = exact.evaluate(game, policy, concept)
+    rewards = abs(np.vstack([layer.rewards for layer in game.layers]))
+    allowed = 1e-6 * np.maximum(sizes, rewards.min(axis=0, where=rewards > 0, initial=1e300))
+    certificate = mg.certify(game, policy, concept)
+    checks = {
+        "certified values": abs(certificate.values - values) <= allowed / 20,
+        "certified gaps": abs(certificate.gaps - gaps) <= allowed / 20 + 1e-8 * abs(gaps),
+        "verdict": np.array(not certificate.verdict().holds or (gaps <= 1.1 * allowed).all()),
+    }
+    if solution is not None:
+        checks["six digits of gap"] = gaps <= allowed
+        checks["gap within the bound"] = gaps <= solution.bounds
+        checks["bound within eps"] = solution.bounds <= solution.eps
+        checks["solution's values"] = abs(solution.values - values) <= allowed
+        checks["solution's verdict"] = np.array(mg.report.verdict(solution).holds)
+    return [name for name, holds in checks.items() if not holds.all()]
+
+
 def trial(seed):
-    """(the method, one of OUTCOMES, a description of any fault)"""
+    """(the method, the kind of game, one of OUTCOMES, a description of any fault)"""
     rng = np.random.default_rng(seed)
-    game = draw_game(rng)
+    game, kind, check = draw_game(rng), "ordinary", faults
+    if seed % 2:
+        # A cut policy has thousands of steps at higher discounts, which is too many for fractions.
+        game = game.replace(discount=np.where(game.discount < 1, np.minimum(game.discount, 0.9), 1))
+        kind, check = pick(rng, WIDENINGS), exact_faults
+        game = widened(game, seed, "state" if kind == "joint" and isinstance(game.objective, TotalReward) else kind)
     options, outcome = draw_options(rng, game), "solved"
     try:
         solution = mg.solve(game, threads=1, **options)
     except mg.NotConverged as error:
-        solution, outcome = error.solution, "not converged"
-    found = faults(game, solution.policy, options["concept"], solution if outcome == "solved" else None)
-    found += faults(game, random_policy(seed, game, pick(rng, POLICY_KINDS), 2), pick(rng, ["cce", "ce"]))
+        solution, outcome = error.solution, "not selected" if "not a selected one" in str(error) else "not converged"
+    found = check(game, solution.policy, options["concept"], solution if outcome == "solved" else None)
+    found += check(game, random_policy(seed, game, pick(rng, POLICY_KINDS), 2), pick(rng, ["cce", "ce"]))
     if options.get("stationary") and outcome == "solved" and not solution.policy.is_stationary:
         found.append("stationarity")
     outcome = "wrong" if found else outcome
     method = f"{options['method']}, on request" if "method" in options else solution.method
-    return method, outcome, f"seed {seed}: {outcome} {', '.join(found)}: {game!r} {options}"
+    return method, kind, outcome, f"seed {seed}: {outcome} {', '.join(found)}: {kind} {game!r} {options}"
 
 
 def main():
@@ -103,9 +132,10 @@ def main():
     counts = defaultdict(Counter)
     with multiprocessing.Pool(arguments.processes) as pool:
         seeds = range(arguments.first_seed, arguments.first_seed + arguments.games)
-        for method, outcome, description in pool.imap_unordered(trial, seeds, 10):
+        for method, kind, outcome, description in pool.imap_unordered(trial, seeds, 10):
             counts[method][outcome] += 1
-            if outcome != "solved":
+            counts[f"all {kind} games"][outcome] += 1
+            if outcome in OUTCOMES[2:]:
                 print(description, flush=True)
     for method, count in sorted(counts.items()):
         print(f"{method}: " + ", ".join(f"{count[outcome]:,} {outcome}" for outcome in OUTCOMES))

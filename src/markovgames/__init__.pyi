@@ -10,6 +10,7 @@ from .analysis import simulate as simulate
 from .certificate.certificate import Certificate as Certificate
 from .certificate.certificate import certify as certify
 from .certificate.deviation import Deviation as Deviation
+from .errors import AccuracyWarning as AccuracyWarning
 from .errors import InvalidGame as InvalidGame
 from .errors import InvalidInput as InvalidInput
 from .errors import InvalidPolicy as InvalidPolicy

@@ -39,6 +39,10 @@ class MissingExtra(ImportError):
     """An optional library is not installed."""
 
 
+class AccuracyWarning(RuntimeWarning):
+    """Floating point could prove at least three digits of an answer, but not the default six."""
+
+
 class NotConverged(RuntimeError):
     """A solver could not prove its answer. `solution` is the best that it found."""
 

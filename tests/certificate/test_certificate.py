@@ -97,6 +97,7 @@ def test_occupancy_adds_up_the_state_distributions(seed, timing, kind, steps):
     assert_allclose(certificate.occupancy(), visits, atol=1e-9)
 
 
+@pytest.mark.compiled
 def test_threads_do_not_change_the_certificate():
     game = random_game(3, states=300, players=2, actions=(3, 3), horizon=200)
     policy = random_policy(3, game, "correlated", 2)

@@ -7,8 +7,8 @@ import markovgames as mg
 import naive
 from learning_aids import same_policy
 from markovgames.games.locks import combination_lock
-from markovgames.learning.algorithms import centralised
 from markovgames.learning.engine import learner
+from markovgames.stage import solve as stage_solve
 from sample_games import matrix_game, random_game, seeds, timings
 
 SEVERAL = ["probing", "spocmar", "v-learning", "nash-vi", "correlated-q", "independent-q"]
@@ -90,16 +90,13 @@ def test_correlated_q_is_minimax_q_in_a_zero_sum_game():
 def test_a_stage_that_fails_its_check_goes_to_the_fallback(monkeypatch):
     game = random_game(4, "competitive", states=2, players=2, actions=4, horizon=1)
     expected = mg.learn(game, "correlated-q", episodes=1000, replan=1).value
-    solve = centralised._solve_states
-
-    def fail(joint, stage, rule, hint, payoffs, states, play):
-        solve(joint, stage, rule, hint, payoffs, states[:1], play)
-        for state in states[:1]:
-            play[slice(*joint.row_starts[state : state + 2])] = 0
-        return 0
-
-    monkeypatch.setattr(centralised, "_solve_states", fail)
+    roomy, fall_back, sizes = stage_solve.new_linear_rule, stage_solve.StageSolver.fall_back, []
+    monkeypatch.setattr(stage_solve, "new_linear_rule", lambda *given: roomy(*given[:2], -2, *given[3:]))
+    monkeypatch.setattr(
+        stage_solve.StageSolver, "fall_back", lambda *given: sizes.append(fall_back(*given)) or sizes[-1]
+    )
     assert mg.learn(game, "correlated-q", episodes=1000, replan=1).value == pytest.approx(expected, abs=1e-6)
+    assert sizes
 
 
 def test_regret_counts_what_each_move_gave_up():

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import markovgames as mg
 import naive
 from markovgames.runtime import deadline, memory
-from markovgames.solvers import inductor
+from markovgames.stage import solve as stage_solve
 from sample_games import (
     FAMILIES,
     acyclic_game,
@@ -129,9 +129,8 @@ def test_results_do_not_depend_on_the_threads(timing, players):
 
 def test_stages_that_the_compiled_solver_cannot_finish_go_to_highs(monkeypatch):
     game = random_game(2, "competitive", states=4, players=2, actions=(5, 6), horizon=3)
-    expected, roomy = induce(game), inductor.new_linear_rule
-    monkeypatch.setattr(inductor, "_spare_buffers", {})
-    monkeypatch.setattr(inductor, "new_linear_rule", lambda actions, joints, _, *rest: roomy(actions, joints, 0, *rest))
+    expected, roomy = induce(game), stage_solve.new_linear_rule
+    monkeypatch.setattr(stage_solve, "new_linear_rule", lambda *given: roomy(*given[:2], 0, *given[3:]))
     solution = induce(game)
     assert expected.stats["fallbacks"] == 0 < solution.stats["fallbacks"]
     assert_proved(solution)

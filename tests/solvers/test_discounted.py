@@ -32,12 +32,13 @@ def test_zero_sum_games_are_solved_within_eps(seed, family, timing, scale):
     assert faults(game, solution.policy, "nash", solution) == []
 
 
-@pytest.mark.parametrize(("discount", "values"), [(0.95, [-60 / 7, -20]), (0.9, [1, -10]), (0.999, [-988.024, -1000])])
-def test_putermans_two_states(discount, values):
-    game = mg.Game.from_rows([[2], [1]], [5, 10, -1], [[0.5, 0.5], [0, 1], [0, 1]], discount=discount)
-    exact = max(10 - discount / (1 - discount), (5 - discount / (1 - discount) / 2) / (1 - discount / 2))
-    assert exact == pytest.approx(values[0], abs=0.02)
-    assert_allclose(mg.solve(game).values[:, 0], [exact, values[1]], atol=2e-5)
+@pytest.mark.parametrize(
+    ("discount", "values", "action"), [(0.9, [1, -10], 1), (0.95, [-60 / 7, -20], 0), (0.999, [-988.011988, -1000], 0)]
+)
+def test_putermans_two_states(discount, values, action):
+    solution = mg.solve(mg.Game.from_rows([[2], [1]], [5, 10, -1], [[0.5, 0.5], [0, 1], [0, 1]], discount=discount))
+    assert_allclose(solution.values[:, 0], values, atol=2e-5)
+    assert solution.policy.joint(0)[action] == 1
 
 
 @pytest.mark.parametrize("discount", [0.5, 0.9, 0.999])

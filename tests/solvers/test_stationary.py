@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import markovgames as mg
 import naive
-from markovgames.solvers.nash.tracker import follow_curve
+from markovgames.solvers.stationary.homotopy.tracker import follow_curve
 from sample_games import acyclic_game, correlated_concepts, families, random_game, seeds
 from soak import faults
 

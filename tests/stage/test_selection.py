@@ -8,9 +8,8 @@ from numpy.testing import assert_allclose
 
 import markovgames as mg
 import naive
-from markovgames.stage.fallback import solve_by_fallback
-from markovgames.stage.linear import new_linear_rule
-from markovgames.stage.matrix_game import new_stage
+from markovgames.stage.matrix_game import absolute_accuracy, set_shape
+from markovgames.stage.solve import CorrelatedStages
 from sample_games import correlated_concepts, matrix_game, payoffs, random_game, seeds
 
 shapes = st.sampled_from([(2, 2), (2, 3), (4, 4), (7, 5), (1, 4), (2, 2, 2), (3, 1, 3), (3, 2, 2, 2)])
@@ -69,10 +68,12 @@ def test_warm_started_stages_still_have_the_best_welfare(seed, family, concept):
 def test_the_fallback_selects_as_the_compiled_solver_does(seed, shape, family, concept, select):
     table = payoffs(np.random.default_rng(seed), shape, family)
     flat, players = table.reshape(len(shape), -1), len(shape)
-    stage = new_stage(max(shape), flat.shape[1], concept == "ce", np.full(players, 1e-9))
-    stage.counts[:], stage.payoffs[:] = shape, flat
-    rule = new_linear_rule(max(shape), flat.shape[1], 1, np.ones(players), select == "egalitarian")
-    size = solve_by_fallback(stage, None if select == "gini" else rule)
+    accuracy, weights = absolute_accuracy(players, 1e-9), np.ones(players)
+    stages = CorrelatedStages(mg.Spaces([shape]), accuracy, concept == "ce", select, weights, warm=False)
+    stage = stages.new_stage()
+    getattr(set_shape, "py_func", set_shape)(stage, np.array(shape))
+    stage.payoffs[:players] = flat
+    size = stages.fall_back(stage, stages.new_rule())
     joint = np.bincount(stage.joints[:size], stage.probabilities[:size], flat.shape[1])
     score = {"welfare": lambda x: (flat @ x).sum(), "egalitarian": lambda x: (flat @ x).min(), "gini": lambda x: x @ x}
     assert (naive.incentive_rows(table, concept) @ joint).max() <= 1e-8

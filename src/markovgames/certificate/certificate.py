@@ -58,7 +58,7 @@ class Certificate(Summarized):
     @property
     def best_values(self) -> np.ndarray:
         """(states, players) each player's value when it alone deviates best."""
-        return self.values + self.gaps
+        return self._evaluation.best_values
 
     @property
     def player_gaps(self) -> np.ndarray:
@@ -80,15 +80,41 @@ class Certificate(Summarized):
         """(players,) a bound on what iteration left in `values` and `gaps`; 0 where nothing iterated."""
         return self._evaluation.error
 
+    @property
+    def centred_values(self) -> np.ndarray:
+        """`values` for the rewards less `game.objective.centre`, with the digits that a large offset would swamp."""
+        return self._evaluation.centred_values
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """(states, players) what play has at stake: the values if every centred reward counted by its size.
+
+        None is less than the least reward that is not 0.
+        """
+        game, objective, sizes = self.game, self.game.objective, abs(self.centred_values)
+        if not objective.is_one_signed:
+            sizes = self.unit * evaluate(game, self.policy, False, self.step, self.threads, in_size=True).centred_values
+        return np.maximum(sizes, self.unit * objective.least_reward)
+
     @cached_property
     def tolerances(self) -> np.ndarray:
-        """(states, players) the largest gap that an equilibrium may have by default."""
-        return np.broadcast_to(self.game.objective.default_eps * self.unit, self.gaps.shape)
+        """(states, players) the largest gap that an equilibrium may have by default: about a millionth of `sizes`."""
+        return self.unit * self.game.objective.tolerances(self.sizes / self.unit)
 
     @cached_property
     def rounding(self) -> np.ndarray:
         """(states, players) an allowance for floating-point error in `values` and `gaps`."""
-        return np.broadcast_to(self.game.objective.rounding * self.unit, self.gaps.shape)
+        return self.game.objective.rounding_at(self.sizes)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(states, players) at least the true gaps and the error of `values`, iteration and rounding included."""
+        error = self.error
+        if self.policy.is_stationary:  # then each state's error is in proportion to its own size
+            scale = self.sizes + abs(self.gaps)
+            shares = (self._evaluation.changes / scale).max(axis=0)
+            error = np.minimum(error, shares * self.game.objective.effective_horizon * scale)
+        return np.maximum(self.gaps, 0) + error + self.rounding
 
     @property
     def normalized(self) -> "Certificate":
@@ -98,8 +124,9 @@ class Certificate(Summarized):
     @cached_property
     def q_values(self) -> np.ndarray:
         """(rows, players) the value of playing each row at `step` and following the policy afterwards."""
-        layer = self.game.layer(self.step)
-        return self.unit * layer.rewards + self.game.discount * (layer.transitions @ self._evaluation.next_values)
+        return self.unit * self.game.layer(self.step).q_values(
+            self.game.discount, self._evaluation.next_values / self.unit
+        )
 
     def occupancy(self, player: int = 0) -> np.ndarray:
         """(states,) expected visits from the initial distribution, discounted as `player` does."""
@@ -161,8 +188,9 @@ class Certificate(Summarized):
         """
         from markovgames.certificate.verdict import Verdict, check_eps
 
-        tolerances = self.tolerances if eps is None else check_eps(eps, self.game.spaces)
-        return Verdict(self, np.maximum(tolerances, self.rounding))
+        return Verdict(
+            self, self.tolerances if eps is None else np.maximum(check_eps(eps, self.game.spaces), self.rounding)
+        )
 
     def without_rounding(self, table: np.ndarray) -> np.ndarray:
         """(states, players) values or gaps, with 0 for those that are within `rounding` of it."""
@@ -263,14 +291,9 @@ def certify(
     "nash" is the CCE gap of a policy without correlation, and refuses any other.
     """
     require_choice("concept", concept, CONCEPTS)
-    require_game(game)
     if hasattr(policy, "bound") and hasattr(policy, "spaces"):
         raise InvalidPolicy("a history-dependent policy has no exact certificate; policy.bound(game) bounds its gap")
-    if not isinstance(policy, Policy):
-        raise InvalidPolicy(
-            f"expected a Markov Policy, such as solution.policy or Policy.product(...), not {type(policy).__name__}"
-        )
-    policy.spaces.require_same(game.spaces)
+    require_markov(game, policy)
     step, threads = game.check_step(step), count_threads(threads)
     if concept == "nash" and policy.is_correlated:
         raise InvalidPolicy(

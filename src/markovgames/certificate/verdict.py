@@ -15,6 +15,7 @@ from markovgames.model.spaces import Spaces
 from markovgames.model.validation import as_numbers
 from markovgames.model.words import MOST_LISTED, counted, listed, name, player_name
 
+_WIDE = 100  # the ratio between a player's tolerances past which the largest alone would mislead
 _SHORT_NAMES = {"cce": "a CCE", "ce": "a CE", "nash": "a Nash equilibrium"}
 _LONG_NAMES = {"cce": "a coarse correlated equilibrium", "ce": "a correlated equilibrium", "nash": "a Nash equilibrium"}
 
@@ -120,7 +121,10 @@ class Verdict:
 
     @property
     def _tolerance(self) -> str:
-        return f"{self.tolerances.max():.3g}"
+        least, most = self.tolerances.min(axis=0), self.tolerances.max(axis=0)
+        if (most > _WIDE * least).any():
+            return f"{least.min():.3g} to {most.max():.3g} (by what is at stake in each state)"
+        return f"{most.max():.3g}"
 
     @property
     def _gain(self) -> str:

@@ -1,4 +1,4 @@
-"""Logit quantal-response equilibria: an action's probability is proportional to exp(precision · worth)."""
+"""Logit quantal-response equilibria: an action's probability is proportional to exp(precision · Q-value)."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from markovgames.equilibria.requests import nash_request
 from markovgames.errors import InvalidInput, NotConverged
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
+from markovgames.runtime.deadline import OutOfTime
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.progress import report_progress
-from markovgames.solvers.nash.homotopies import Logit
-from markovgames.solvers.nash.linear import OutOfTime
-from markovgames.solvers.nash.methods import most_steps
-from markovgames.solvers.nash.newton import Evaluated
-from markovgames.solvers.nash.problem import Problem
-from markovgames.solvers.nash.tracker import CAUTIONS, follow_curve, settle
 from markovgames.solvers.solution import make_solution
+from markovgames.solvers.stationary.homotopy.paths import Logit
+from markovgames.solvers.stationary.homotopy.tracker import CAUTIONS, follow_curve, settle
+from markovgames.solvers.stationary.methods import most_steps
+from markovgames.solvers.stationary.newton import Evaluated
+from markovgames.solvers.stationary.problem import Problem
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +37,7 @@ class LogitEquilibrium:
     precision: float
     policy: Policy
     values: np.ndarray  # (states, players) the policy's true values
-    residual: float  # the most that a probability differs from the logit response to the policy's exact worths
+    residual: float  # the most that a probability differs from the logit response to the policy's exact q_values
 
     @property
     def value(self) -> np.ndarray:
@@ -86,7 +86,7 @@ class LogitPath:
 def logit(game: Game, precision: float, *, time_limit: float | None = None) -> LogitEquilibrium:
     """The first equilibrium with this precision on the branch that starts at uniform play.
 
-    A worth is the reward plus the discounted value of going on in the same way, in plain units.
+    A Q-value is the reward plus the discounted value of going on in the same way, in plain units.
     """
     return _trace(game, precision, time_limit, np.inf).end
 
@@ -136,6 +136,6 @@ def _trace(game: Game, precision: float, time_limit: float | None, resolution: f
 
 def _check(problem: Problem, precision: float, strategy: np.ndarray, values: np.ndarray) -> LogitEquilibrium:
     exact = Evaluated(problem, strategy, values)
-    residual = float(abs(problem.softmax(precision * exact.worths)[0] - strategy).max())
+    residual = float(abs(problem.softmax(precision * exact.q_values)[0] - strategy).max())
     policy = Policy.from_marginals(problem.game, strategy)
     return LogitEquilibrium(problem.game, float(precision), policy, exact.values + problem.value_offset, residual)

@@ -1,7 +1,7 @@
 """Games in which each player privately sees an independent logit shock to the reward of each of its actions.
 
 The shocks are Gumbel with scale σ. A player who follows a threshold rule with choice probabilities p expects a shock
-of σ·(γ + entropy of p), where γ is Euler's constant (Hotz and Miller). Its best rule has p ∝ exp(worth / σ).
+of σ·(γ + entropy of p), where γ is Euler's constant (Hotz and Miller). Its best rule has p ∝ exp(Q-value / σ).
 """
 
 from collections.abc import Iterator
@@ -17,15 +17,14 @@ from markovgames.errors import InvalidInput, InvalidPolicy, NotConverged
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
 from markovgames.model.validation import as_numbers
-from markovgames.runtime.deadline import Deadline
+from markovgames.runtime.deadline import Deadline, OutOfTime
 from markovgames.runtime.progress import report_progress
-from markovgames.solvers.nash.homotopies import Logit
-from markovgames.solvers.nash.linear import OutOfTime, check_deadline
-from markovgames.solvers.nash.methods import most_steps
-from markovgames.solvers.nash.newton import Chains
-from markovgames.solvers.nash.problem import Problem
-from markovgames.solvers.nash.tracker import CAUTIONS, follow_curve, settle
 from markovgames.solvers.solution import make_solution
+from markovgames.solvers.stationary.homotopy.paths import Logit
+from markovgames.solvers.stationary.homotopy.tracker import CAUTIONS, follow_curve, settle
+from markovgames.solvers.stationary.methods import most_steps
+from markovgames.solvers.stationary.newton import Chains
+from markovgames.solvers.stationary.problem import Problem
 
 _MOST_IMPROVEMENTS = 100
 _PATIENCE = 25  # sweeps in which the change must halve
@@ -40,7 +39,7 @@ class ShockCertificate:
     scale: np.ndarray  # (players,)
     values: np.ndarray  # (states, players) including the expected shocks
     gaps: np.ndarray  # (states, players) what the best response to the shocks and the others gains
-    choice_values: np.ndarray  # (entries,) each action's worth before its own shock, like `policy.marginals()`
+    choice_values: np.ndarray  # (entries,) each action's Q-value before its own shock, like `policy.marginals()`
     error: np.ndarray  # (players,) a bound on what iteration left in `values` and `gaps`
 
     gap_kind = "exact"
@@ -77,40 +76,40 @@ class _Shocked:
         self.mean = self.scale * (0.0 if mean_zero else np.euler_gamma)
         self._by_entry = self.scale[self.problem.players]
 
-    def respond(self, worths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def respond(self, q_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The best choice probabilities, and (states, players) what they earn."""
-        strategy, log_totals = self.problem.softmax(worths / self._by_entry)
+        strategy, log_totals = self.problem.softmax(q_values / self._by_entry)
         return strategy, self.scale * log_totals.reshape(-1, len(self.scale)) + self.mean
 
-    def earnings(self, strategy: np.ndarray, worths: np.ndarray) -> np.ndarray:
+    def earnings(self, strategy: np.ndarray, q_values: np.ndarray) -> np.ndarray:
         return (
-            self.problem.sums(strategy * worths + self._by_entry * entr(strategy)).reshape(-1, len(self.scale))
+            self.problem.sums(strategy * q_values + self._by_entry * entr(strategy)).reshape(-1, len(self.scale))
             + self.mean
         )
 
     def certify(self, strategy: np.ndarray) -> ShockCertificate:
         """Each player's best response is found by policy iteration, which here is Newton's method."""
         problem, game, duration = self.problem, self.problem.game, self.problem.game.objective.effective_horizon
-        moves = problem.move_matrix(problem.moves(strategy))
-        rewards = problem.worths(strategy, problem.zero_values())
+        value_jacobian = problem.value_jacobian_matrix(problem.value_jacobian(strategy))
+        rewards = problem.q_values(strategy, problem.zero_values())
 
         def evaluate(own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            values = Chains(problem, own, moves).accumulate(self.earnings(own, rewards).ravel())
-            return values.reshape(game.actions.shape), rewards + moves @ values
+            values = Chains(problem, own, value_jacobian).accumulate(self.earnings(own, rewards).ravel())
+            return values.reshape(game.actions.shape), rewards + value_jacobian @ values
 
-        values, worths = best, best_worths = evaluate(strategy)
+        values, q_values = best, best_q_values = evaluate(strategy)
         for _ in range(_MOST_IMPROVEMENTS):
-            previous, (best, best_worths) = best, evaluate(self.respond(best_worths)[0])
+            previous, (best, best_q_values) = best, evaluate(self.respond(best_q_values)[0])
             if (abs(best - previous) <= 1e-13 * duration * (abs(best).max(axis=0) + self.scale)).all():
                 break
-        residuals = abs(self.earnings(strategy, worths) - values) + abs(self.respond(best_worths)[1] - best)
+        residuals = abs(self.earnings(strategy, q_values) - values) + abs(self.respond(best_q_values)[1] - best)
         return ShockCertificate(
             game,
             Policy.from_marginals(game, strategy),
             self.scale,
             values + problem.value_offset,
             best - values,
-            worths + problem.value_offset[problem.players],
+            q_values + problem.value_offset[problem.players],
             residuals.max(axis=0) * duration,
         )
 
@@ -134,8 +133,8 @@ class _Shocked:
         problem, values = self.problem, self.problem.zero_values()
         record, idle = np.inf, 0
         while idle < _PATIENCE and record > 1e-12:
-            check_deadline(problem.deadline)
-            response, values = self.respond(problem.worths(strategy, values))
+            problem.deadline.check()
+            response, values = self.respond(problem.q_values(strategy, values))
             change, strategy = abs(response - strategy).max(), (strategy + response) / 2
             record, idle = (change, 0) if 0 < change < record / 2 else (record, idle + 1)
         return strategy, values, change <= 1e-9
@@ -165,7 +164,7 @@ def with_shocks(
             found = shocked.certify(strategy)
             # A gap is quadratic in the error of the probabilities, so these are checked too.
             settled = abs(shocked.respond(found.choice_values)[0] - strategy).max() <= 1e-6
-            if settled and (found.gaps.max(axis=0) + found.error <= request.eps).all():
+            if settled and (found.gaps.max(axis=0) + found.error <= request.target.eps).all():
                 return found
             best = found if best is None or found.perfect_gap < best.perfect_gap else best
     reason = (

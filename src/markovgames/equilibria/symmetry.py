@@ -24,7 +24,7 @@ def swap_entries(state: Any, one: int, other: int) -> Hashable:
     return tuple(entries)
 
 
-def find_twins(game: Game, swap: Swap | None) -> np.ndarray:
+def find_orbits(game: Game, swap: Swap | None) -> np.ndarray:
     """(entries,) for each state, player and action, the first that symmetry makes equal to it."""
     spaces, players = game.spaces, game.num_players
     swap = swap or _default_swap(game)
@@ -83,7 +83,7 @@ def _require_symmetry(game: Game, states: np.ndarray, order: np.ndarray) -> None
     def differing(what: str) -> Callable[[int], str]:
         return lambda row: f"the {what} of {spaces.describe_row(row)} do not match {spaces.describe_row(rows[row])}"
 
-    tolerance = _TOLERANCE * (game.objective.spread) + game.objective.least_eps
+    tolerance = _TOLERANCE * (game.objective.spread) + 1e-14 * abs(game.rewards)
     require((abs(game.rewards[rows][:, order] - game.rewards) > tolerance).any(axis=1), differing("rewards"))
     require(
         abs(game.transitions[rows][:, states] - game.transitions).sum(axis=1) > _TOLERANCE, differing("transitions")

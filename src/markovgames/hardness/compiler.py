@@ -17,7 +17,7 @@ from markovgames.hardness.gates import quoted
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
 from markovgames.model.validation import ROUNDING
-from markovgames.solvers import turn_based
+from markovgames.solvers import mip
 from markovgames.solvers.solution import Solution
 from markovgames.solvers.solve import solve
 
@@ -73,7 +73,7 @@ class CompiledCircuit:
         `method` is as for `markovgames.solve`. With two players it defaults to the exact "mip".
         """
         if method is None and self.players == "two":
-            method = turn_based.METHOD
+            method = mip.METHOD
         solution = solve(
             self.game, "nash", stationary=True, eps=self.eps, method=method, time_limit=time_limit, seed=seed
         )
@@ -126,7 +126,7 @@ def compile_circuit(
         tests = circuit.tests
         game, needed = per_state_game(tests, eps / (2 * (1 + weight))), eps**2 / (16 * (1 + weight))
     game = raise_discount(game, discount)
-    if needed < game.objective.least_eps.max():
+    if needed < 2 * game.objective.rounding.max():
         raise InvalidInput(
             f"gates within {eps:g} need a gap of {needed:.2g}, which is below what floating point can certify; "
             f"raise eps, or lower the discount ({discount:g}) or the largest total of a sum's weights ({weight:g})"

@@ -72,6 +72,10 @@ class Layer(Immutable):
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.arrays)
 
+    def q_values(self, discount: np.ndarray, later: np.ndarray) -> np.ndarray:
+        """(rows, players) the reward plus the discounted mean of `later` (states, players) over the successors."""
+        return self.rewards + discount * (self.transitions @ later)
+
     @property
     def outcomes(self) -> Outcomes | LayerArrays:
         """What can follow each row, as runs of `successors` and `probabilities`. What a run lacks ends the game."""

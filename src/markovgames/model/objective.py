@@ -6,37 +6,37 @@ Solvers, certificates and learners ask a game's objective, and do not branch on 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from markovgames.errors import InvalidGame
-from markovgames.model.graph import longest_play, revisited_state, state_edges, successors_first
+from markovgames.model.graph import absorbing_states, longest_play, revisited_state, state_edges, successors_first
 from markovgames.model.layer import Layer
+from markovgames.model.penalties import playable_entries
 from markovgames.model.runs import frozen
 from markovgames.model.spaces import Spaces
 from markovgames.model.validation import Faults, as_numbers
 
 # A backup errs by about this share of the numbers that it adds up: four unit roundoffs.
 ROUNDOFF = 2.0**-51
+# By default, answers are right to this share of their size. If rounding exceeds the second share, none is given.
+DIGITS, FEWEST_DIGITS = 1e-6, 1e-3
 _LARGEST_VALUE = 1e290
 _ANY_ORDER = frozen(np.empty(0, np.uint32))
 
 
-class Residual(NamedTuple):
-    """What one backup of some values V found for a policy, over all states. Each is a number or (players,)."""
-
-    low: np.ndarray | float  # the least that following the policy adds to V
-    high: np.ndarray | float  # the most that any deviation adds to V
-    regret: np.ndarray | float  # the most that a deviation gains over the policy within the step
+Bound = TypeVar("Bound", float, np.ndarray)
 
 
 class Objective(ABC):
     """The expected sum of discounted rewards. Arrays have an entry for each player."""
 
     description: ClassVar[str]
+    is_truncated: ClassVar[bool] = False  # whether backward induction must cut it short
     horizon: int | None = None
 
     def __init__(self, layers: Sequence[Layer], discount: np.ndarray) -> None:
@@ -71,13 +71,32 @@ class Objective(ABC):
         """At least the discounted number of steps played; equal to it if play cannot end."""
         return frozen(annuity(self.contraction, self.longest_play))
 
+    @property
+    def stationary_form(self) -> tuple[Layer, np.ndarray]:
+        """The layer and the discount under which a stationary policy's values are the one solution of V = r + γPV."""
+        return self._layers[0], self.discount
+
+    @cached_property
+    def playable(self) -> np.ndarray | None:
+        """For each state, player and action, whether no penalty forbids it; None if none is forbidden."""
+        return playable_entries(self._layers, self._extremes, self.effective_horizon, self.can_terminate)
+
+    @cached_property
+    def _extremes(self) -> np.ndarray:
+        extremes = _extremes([layer.rewards for layer in self._layers])
+        if (largest := abs(extremes).max()) > _LARGEST_VALUE / self.effective_horizon.max():
+            raise InvalidGame(f"rewards as large as {largest:g} would overflow; rescale them")
+        return extremes
+
+    @cached_property
+    def _playable_rewards(self) -> list[np.ndarray]:
+        rows = slice(None) if self.playable is None else self._layers[0].spaces.rows_within(self.playable)
+        return [layer.rewards[rows] for layer in self._layers]
+
     @cached_property
     def reward_range(self) -> tuple[np.ndarray, np.ndarray]:
-        """The least and the largest reward, counting 0 if play can end."""
-        low = np.min([[column.min() for column in layer.rewards.T] for layer in self._layers], axis=0)
-        high = np.max([[column.max() for column in layer.rewards.T] for layer in self._layers], axis=0)
-        if (largest := max(-low.min(), high.max())) > _LARGEST_VALUE / self.effective_horizon.max():
-            raise InvalidGame(f"rewards as large as {largest:g} would overflow; rescale them")
+        """The least and the largest reward of playable actions, counting 0 if play can end."""
+        low, high = self._extremes if self.playable is None else _extremes(self._playable_rewards)
         if self.can_terminate:
             low, high = np.minimum(low, 0), np.maximum(high, 0)
         return frozen(low), frozen(high)
@@ -94,9 +113,32 @@ class Objective(ABC):
 
     @cached_property
     def centre(self) -> np.ndarray:
-        """A constant that is taken off all rewards, which changes nobody's choices."""
+        """A constant that is taken off all rewards, which changes nobody's choices.
+
+        It is the point of their range nearest 0, so it removes an offset but never swamps a small reward.
+        """
+        return frozen(np.clip(0.0, *self.reward_range))
+
+    @cached_property
+    def is_one_signed(self) -> bool:
+        """Whether each player's centred rewards all have one sign, so that none cancels another."""
         low, high = self.reward_range
-        return frozen((low + high) / 2 * (not self.can_terminate))
+        return self.playable is None and bool(((low >= 0) | (high <= 0)).all())
+
+    @cached_property
+    def least_reward(self) -> np.ndarray:
+        """The least size of a centred reward that is not 0. No value has to be accurate on a finer scale."""
+        least = self.unit.copy()
+        for rewards in self._playable_rewards:
+            for player, column in enumerate(rewards.T):
+                sizes = abs(column - self.centre[player])
+                least[player] = sizes.min(where=sizes > 0, initial=least[player])
+        return frozen(np.maximum(least, self._resolution / DIGITS))
+
+    @cached_property
+    def _resolution(self) -> np.ndarray:
+        """What it takes to show in a value, once the offset is added back."""
+        return np.maximum(2 * ROUNDOFF * abs(self.offset), 1 / _LARGEST_VALUE)
 
     @cached_property
     def offset(self) -> np.ndarray:
@@ -105,16 +147,40 @@ class Objective(ABC):
 
     @cached_property
     def rounding(self) -> np.ndarray:
-        """An allowance for floating-point error in any gap."""
+        """An allowance for floating-point error in the gap of any policy of playable actions."""
         return frozen(ROUNDOFF * self.spread * self.effective_horizon**2)
 
     @cached_property
-    def least_eps(self) -> np.ndarray:
-        return frozen(2 * self.rounding + ROUNDOFF * abs(self.offset))
+    def default_eps(self) -> np.ndarray:
+        """The default accuracy in the states whose rewards are the largest."""
+        return frozen(np.maximum(DIGITS * self.unit, self._resolution))
+
+    def rounding_at(self, sizes: np.ndarray) -> np.ndarray:
+        """An allowance for floating-point error in values and gaps whose terms have these sizes, (..., players)."""
+        return ROUNDOFF * self.effective_horizon * sizes
+
+    def tolerances(self, sizes: np.ndarray) -> np.ndarray:
+        """The default accuracy, from `sizes` (states, players): the discounted sums of |centred reward| in play."""
+        provable = np.minimum(16 * self.rounding_at(sizes), FEWEST_DIGITS * sizes)
+        return np.maximum(np.minimum(DIGITS * sizes, self.default_eps), provable)
 
     @cached_property
-    def default_eps(self) -> np.ndarray:
-        return frozen(np.maximum(1e-6 * self.unit, 2 * self.least_eps))
+    def _future(self) -> np.ndarray:
+        """The discounted number of steps after the first."""
+        return frozen(self.contraction * annuity(self.contraction, self.longest_play - 1))
+
+    def residual_bound(self, low: Bound, high: Bound, regret: Bound) -> tuple[Bound, Bound]:
+        """What one backup of any values V proves of a stationary policy. Numbers stand for the first player.
+
+        In every state, following the policy adds at least `low` to V, deviating adds at most `high`, and deviating
+        gains at most `regret` over following. Each later step then adds between `low` and `high` again, discounted,
+        or nothing if play has ended. Returns what to add to the backed-up values, and a bound on both their error and
+        the gap.
+        """
+        future = self._future if isinstance(low, np.ndarray) else self._future.item(0)
+        if self.can_terminate:
+            low, high = low * (low < 0), high * (high > 0)
+        return (low * (low > 0) + high * (high < 0)) * future, regret + (high - low) * future
 
 
 class FiniteHorizon(Objective):
@@ -136,11 +202,16 @@ class FiniteHorizon(Objective):
     def has_stationary_equilibria(self) -> bool:
         return self.horizon == 1
 
+    @property
+    def stationary_form(self) -> tuple[Layer, np.ndarray]:
+        return self._layers[0], frozen(np.zeros_like(self.discount))
+
 
 class Discounted(Objective):
     """No horizon, and every step shrinks the future: by a discount below 1, or by a chance that play ends."""
 
     description = "discounted games without a horizon"
+    is_truncated = True
 
     @property
     def longest_play(self) -> float:
@@ -184,6 +255,13 @@ class TotalReward(Objective):
     def order(self) -> np.ndarray:
         return self._order
 
+    @cached_property
+    def stationary_form(self) -> tuple[Layer, np.ndarray]:
+        """Play ends where it would be absorbed."""
+        transitions = self._layers[0].transitions.copy()
+        transitions.data[absorbing_states(self._layers[0])[transitions.indices]] = 0
+        return replace(self._layers[0], transitions=transitions, can_terminate=True), self.discount
+
 
 def make_objective(layers: Sequence[Layer], discount: np.ndarray, horizon: int | None) -> Objective:
     if len(layers) > 1 and horizon != len(layers):
@@ -196,7 +274,13 @@ def make_objective(layers: Sequence[Layer], discount: np.ndarray, horizon: int |
 def annuity(discount: np.ndarray, steps: float | np.ndarray) -> np.ndarray:
     """1 + γ + … over `steps` terms."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(discount == 1, steps, -np.expm1(steps * np.log(discount)) / (1 - discount))
+        return np.where((discount == 1) | (steps == 0), steps, -np.expm1(steps * np.log(discount)) / (1 - discount))
+
+
+def _extremes(tables: Sequence[np.ndarray]) -> np.ndarray:
+    """(2, players) the least and the largest of each column."""
+    each = np.array([[(column.min(), column.max()) for column in table.T] for table in tables])
+    return np.array([each[..., 0].min(axis=0), each[..., 1].max(axis=0)])
 
 
 def check_discount(discount: ArrayLike, spaces: Spaces) -> np.ndarray:

@@ -171,6 +171,10 @@ class Spaces(Immutable):
         spaces.original_actions = frozen((np.flatnonzero(kept) - starts[:-1].repeat(counts)).astype(np.int32))
         return spaces
 
+    def rows_within(self, entries: np.ndarray) -> np.ndarray:
+        """(rows,) whether every player's action is among `entries`, a mask laid out by `action_starts`."""
+        return np.all([entries[self.entries_of_rows(player)] for player in range(self.num_players)], axis=0)
+
     def row(self, state: int, actions: Sequence[int]) -> int:
         """The row of a state and one action for each player."""
         counts = self.actions[self.check_state(state)]

@@ -28,15 +28,15 @@ def verdict(result: Result, eps: ArrayLike | None = None) -> Verdict:
     result : Solution, Certificate or Run
         A run needs an exact gap.
     eps : float or array_like, optional
-        The largest gap that passes: one number, or one for each player. By default, a solution's own `eps`, or a
-        certificate's `tolerances`.
+        The largest gap that passes: one number, or one for each player. By default, the `eps` that a solver was
+        given, or else the certificate's `tolerances`.
 
     Returns
     -------
     Verdict
         `holds` and `holds_from_start` answer, and `str` explains.
     """
-    return certificate_of(result).verdict(result.eps if eps is None and isinstance(result, Solution) else eps)
+    return certificate_of(result).verdict(result.asked if eps is None and isinstance(result, Solution) else eps)
 
 
 def certificate_of(result: Result) -> Certificate:

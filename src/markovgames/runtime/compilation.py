@@ -26,6 +26,7 @@ uint64: Callable[[Any], Any] = np.uint64
 
 _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _INTERNAL = {**_COMMON, "no_cpython_wrapper": True}
+INLINED_OPTIONS = {**_INTERNAL, "forceinline": True}  # what `inlined` does, for `numba.extending.overload`
 
 
 def kernel(function: Function) -> Function:

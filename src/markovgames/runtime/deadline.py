@@ -6,6 +6,10 @@ from markovgames.errors import InvalidInput
 from markovgames.runtime.compilation import working_time
 
 
+class OutOfTime(Exception):
+    """The deadline passed. The caller still holds the best answer so far."""
+
+
 class Deadline:
     """A limit of `seconds` from now, not counting compilation. None never passes."""
 
@@ -22,3 +26,7 @@ class Deadline:
     @property
     def passed(self) -> bool:
         return self.remaining <= 0
+
+    def check(self) -> None:
+        if self.passed:
+            raise OutOfTime

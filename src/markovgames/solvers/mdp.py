@@ -1,17 +1,23 @@
-"""Discounted MDPs, by policy iteration that evaluates each policy only as well as the next improvement needs."""
+"""Discounted MDPs, by policy iteration that evaluates each policy only as well as the next improvement needs.
+
+A row's Q-value rises by at most discount × the largest rise in the values. `Greedy.ceilings` plus the sum of those
+rises is therefore a bound on it, and rows that cannot win are not evaluated (Hastings's test). That is why the backup
+here is a kernel of its own; the suite `kernels` shows what it gains.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.errors import InvalidInput
-from markovgames.model.objective import TotalReward
+from markovgames.bellman.backup import first_q_value
+from markovgames.bellman.chains import Chain, expected_next, least_and_most, new_chain
+from markovgames.bellman.linear import ChainSolver, require_chain
+from markovgames.model.layer import LayerArrays
 from markovgames.model.policy.policy import Policy
 from markovgames.model.policy.supports import Supports, support_arrays
-from markovgames.runtime.threads import Sweeper
-from markovgames.solvers.backward import backward_induction
-from markovgames.solvers.bellman import Residual, reward_unit, solve_bellman
-from markovgames.solvers.chain_solver import ChainSolver, require_chain
-from markovgames.solvers.chain_sweeps import least_and_most, new_chain
-from markovgames.solvers.mdp_backups import Greedy, improve, reserve_rows, spread_gains, start_myopic
+from markovgames.runtime.compilation import inlined, int64, kernel, uint32, uint64
+from markovgames.runtime.threads import Sweeper, Tickets, finish_ticket, prefetch, take_ticket
+from markovgames.solvers.newton import solve_bellman
 from markovgames.solvers.solution import Request, Solution
 
 METHOD = "policy-iteration"
@@ -20,12 +26,118 @@ _ROUGHEST = 0.2  # the share of its residual that an evaluation may leave
 _ROUGHNESS_PER_SWITCH = 3  # the same, as a multiple of the share of states that have just switched actions
 
 
+class Greedy(NamedTuple):
+    centre: float  # taken off every reward
+    values: np.ndarray  # (states,)
+    residuals: np.ndarray  # (states,) the best payoff less the value
+    choices: np.ndarray  # (states,) the best action
+    rewards: np.ndarray  # (states,) its reward
+    ceilings: np.ndarray  # (rows,)
+    runners_up: np.ndarray  # (states,) the highest ceiling of the actions not chosen
+
+
+@kernel
+def _reserve_rows(layer: LayerArrays, starts: np.ndarray) -> int:
+    """Give each state room in a chain for its longest row, and return the total."""
+    used = starts[0] = 0
+    for state in range(len(layer.actions)):
+        longest = 0
+        for row in range(uint64(layer.row_starts[state]), uint64(layer.row_starts[state + 1])):
+            longest = max(longest, int64(layer.starts[row + uint64(1)] - layer.starts[row]))
+        used += longest
+        starts[2 * state + 2] = used
+    return used
+
+
+@inlined
+def _choose(layer: LayerArrays, greedy: Greedy, chain: Chain, state: int, row: int) -> None:
+    greedy.choices[state] = row - uint64(layer.row_starts[state])
+    greedy.rewards[state] = layer.rewards[row, 0] - greedy.centre
+    place, staying = uint64(chain.starts[2 * state]), 0.0
+    for entry in range(uint64(layer.starts[row]), uint64(layer.starts[row + uint64(1)])):
+        chain.successors[place], chain.probabilities[place] = layer.successors[entry], layer.probabilities[entry]
+        staying += layer.probabilities[entry] * (layer.successors[entry] == state)
+        place += uint64(1)
+    chain.starts[2 * state + 1] = place
+    chain.dwell[state] = 1 / (1 - chain.discount * staying)
+
+
+@inlined
+def _challenge(
+    layer: LayerArrays, greedy: Greedy, discount: float, rise: float, state: int, held: int, best: float
+) -> tuple[int, float]:
+    """The best row and its payoff, given that the row `held` pays `best`."""
+    ceilings, best_row, second = greedy.ceilings, held, -np.inf
+    for row in range(uint64(layer.row_starts[state]), uint64(layer.row_starts[state + 1])):
+        payoff = ceilings[row] + rise
+        if payoff > best:
+            payoff = first_q_value(layer, discount, greedy.centre, row, greedy.values)
+            ceilings[row] = payoff - rise
+        second = max(second, min(payoff, best))
+        best_row = row if payoff > best else best_row
+        best = max(best, payoff)
+    greedy.runners_up[state] = second - rise
+    return best_row, best
+
+
+@kernel
+def _start_myopic(layer: LayerArrays, greedy: Greedy, chain: Chain, tickets: Tickets) -> None:
+    """The backup of values that are all 0, which needs no transitions but those chosen."""
+    rewards = layer.rewards.reshape(-1)
+    while True:
+        sweep, piece = take_ticket(tickets)
+        if sweep < 0:
+            return
+        for position in range(tickets.edges[piece], tickets.edges[piece + 1]):
+            state = uint32(position)
+            best_row, best, second = uint64(0), -np.inf, -np.inf
+            for row in range(uint64(layer.row_starts[state]), uint64(layer.row_starts[state + 1])):
+                payoff = greedy.ceilings[row] = rewards[row] - greedy.centre
+                second = max(second, min(payoff, best))
+                best_row = row if payoff > best else best_row
+                best = max(best, payoff)
+            greedy.residuals[state], greedy.runners_up[state] = best, second
+            _choose(layer, greedy, chain, state, best_row)
+        finish_ticket(tickets)
+
+
+@kernel
+def _improve(layer: LayerArrays, greedy: Greedy, chain: Chain, rise: float, tickets: Tickets) -> int:
+    """One backup, which also rewrites the chain. Returns in how many states this thread switched actions."""
+    prefetch(tickets, greedy.values)
+    switches = 0
+    while True:
+        sweep, piece = take_ticket(tickets)
+        if sweep < 0:
+            return switches
+        for position in range(tickets.edges[piece], tickets.edges[piece + 1]):
+            state = uint32(position)
+            best = greedy.rewards[state] + chain.discount * expected_next(chain, state, greedy.values)
+            if greedy.runners_up[state] + rise > best:
+                held = uint64(layer.row_starts[state] + greedy.choices[state])
+                greedy.ceilings[held] = -np.inf  # so that it is not its own runner-up
+                best_row, payoff = _challenge(layer, greedy, chain.discount, rise, state, held, best)
+                if best_row != held:
+                    _choose(layer, greedy, chain, state, best_row)
+                    greedy.ceilings[held], best = best - rise, payoff
+                    switches += 1
+            greedy.residuals[state] = best - greedy.values[state]
+        finish_ticket(tickets)
+
+
+@kernel
+def _spread_gains(layer: LayerArrays, discount: float, centre: float, order: np.ndarray, values: np.ndarray) -> None:
+    """Back up in place, in `order` and then back, so that a gain travels along a whole path at once."""
+    for position in range(2 * len(order)):
+        state = order[min(position, 2 * len(order) - 1 - position)]
+        best = -np.inf
+        for row in range(uint64(layer.row_starts[state]), uint64(layer.row_starts[state + 1])):
+            best = max(best, first_q_value(layer, discount, centre, row, values))
+        values[state] = best
+
+
 def solve_mdp(request: Request) -> Solution:
     game = request.game
-    if game.num_players != 1:
-        raise InvalidInput(f'method="{METHOD}" needs one player, and this game has {game.num_players}')
-    if game.horizon or isinstance(game.objective, TotalReward):
-        return backward_induction(request)
     with Sweeper(game.spaces.row_starts, 2e-9 * game.largest_layer, request.threads) as sweeper:
         return solve_bellman(request, _Optimality(request, sweeper), METHOD)
 
@@ -39,7 +151,7 @@ class _Optimality:
         self._game = game = request.game
         self._layer, self._sweeper, states = game.layers[0].arrays, sweeper, game.num_states
         starts = np.empty(2 * states + 1, np.uint32)
-        entries = reserve_rows(self._layer, starts)
+        entries = _reserve_rows(self._layer, starts)
         require_chain(states, entries, 8 * game.num_rows)
         self._chain = new_chain(float(game.discount[0]), starts, entries)
         self._solver = ChainSolver(self._chain, request.deadline)
@@ -52,27 +164,30 @@ class _Optimality:
             np.empty(game.num_rows),
             np.empty(states),
         )
-        self._unit = reward_unit(game)
+        self.values, self._unit = self._greedy.values, game.objective.unit.item(0)
         self._rise, self._steps, self._switches = 0.0, 0, states
 
-    def back_up(self) -> Residual:
+    def back_up(self) -> tuple[float, float, float]:
         arrays, counts = (self._layer, self._greedy, self._chain), []
         if self._steps == 0:
-            self._sweeper.run(lambda _, tickets: start_myopic(*arrays, tickets))
+            self._sweeper.run(lambda _, tickets: _start_myopic(*arrays, tickets))
         else:
-            self._sweeper.run(lambda _, tickets: counts.append(improve(*arrays, self._rise, tickets)))
+            self._sweeper.run(lambda _, tickets: counts.append(_improve(*arrays, self._rise, tickets)))
             self._switches = sum(counts)
-        return Residual(*least_and_most(self._greedy.residuals), 0.0)
+        return (*least_and_most(self._greedy.residuals), 0.0)
 
     def take_newton_step(self, needed: float) -> None:
         greedy = self._greedy
         roughness = min(_ROUGHEST, _ROUGHNESS_PER_SWITCH * self._switches / len(greedy.values))
+        # Squares of the residuals must neither overflow nor vanish.
         np.divide(greedy.residuals, self._unit, out=greedy.residuals)
+        if not self._game.can_terminate:  # then the values matter only up to a constant
+            np.subtract(greedy.residuals, np.clip(0.0, *least_and_most(greedy.residuals)), out=greedy.residuals)
         step = self._solver.solve(greedy.residuals, max(roughness, needed / 5))
         step *= self._unit
         if self._solver.mixes_slowly and self._switches and self._steps > 3:
             step += greedy.values
-            spread_gains(self._layer, self._chain.discount, greedy.centre, self._game.backward_order, step)
+            _spread_gains(self._layer, self._chain.discount, greedy.centre, self._game.backward_order, step)
             step -= greedy.values
         self._move(step)
 
@@ -94,8 +209,8 @@ class _Optimality:
         starts = np.arange(spaces.most_joints + 1)
         return Policy(Supports(spaces, support_arrays(play[None], starts, starts[:-1], np.ones(spaces.most_joints))))
 
-    def values(self, tail: float) -> np.ndarray:
-        return (self._greedy.values + self._greedy.residuals + tail)[:, None]
+    def backed_up_values(self, shift: float) -> np.ndarray:
+        return (self._greedy.values + self._greedy.residuals + shift)[:, None]
 
     def stats(self) -> dict[str, int]:
         return {"sweeps": self._solver.sweeps}

@@ -1,6 +1,6 @@
 """What every solver is asked, and what it returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from markovgames.model.policy.policy import Policy
 from markovgames.model.summary import Facts, Summarized, Summary, by_player
 from markovgames.model.words import counted
 from markovgames.runtime.deadline import Deadline
+from markovgames.solvers.accuracy import Target
 
 
 class Request(NamedTuple):
@@ -22,13 +23,16 @@ class Request(NamedTuple):
     game: Game
     concept: str
     stationary: bool
-    select: str  # "welfare", "egalitarian" or "gini"
+    select: str  # "welfare", "weights", "egalitarian" or "gini"
     weights: np.ndarray  # (players,) in the welfare
-    eps: np.ndarray  # (players,)
+    target: Target
     valid_for: int
     deadline: Deadline
     threads: int
     seed: int
+    # For the stationary Nash methods, with an entry for each state, player and action:
+    start: np.ndarray | None = None  # the strategy to start from
+    orbits: np.ndarray | None = None  # the first entry whose probability symmetry makes equal to this one's
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,10 +46,11 @@ class Solution(Summarized):
     policy: Policy
     concept: str
     method: str
-    eps: np.ndarray  # (players,) the accuracy asked for
+    eps: np.ndarray  # (players,) the accuracy asked for, or by default the loosest in any state
     proved: tuple[np.ndarray, np.ndarray] | None = None
     stats: dict[str, Any] = field(default_factory=dict)  # what the method counted
     threads: int | None = None
+    asked: np.ndarray | None = None  # `eps`, if the caller gave it
 
     @cached_property
     def certificate(self) -> Certificate:
@@ -70,17 +75,27 @@ class Solution(Summarized):
     @property
     def bounds(self) -> np.ndarray:
         """(players,) no player gains more than this by deviating, from any state."""
-        if self.proved:
-            return self.proved[1]
-        return np.maximum(self.certificate.gaps.max(axis=0), 0) + self.certificate.error + self.game.objective.rounding
+        return self.proved[1] if self.proved else self.certificate.bounds.max(axis=0)
 
     @property
     def bound(self) -> float:
         return float(self.bounds.max())
 
     @property
+    def tolerances(self) -> np.ndarray:
+        """(states, players) the accuracy of each value and gap: `eps` if that was given, and else the default there."""
+        return self.certificate.tolerances if self.asked is None else np.broadcast_to(self.asked, self.values.shape)
+
+    @property
     def is_within_eps(self) -> bool:
-        return bool((self.bounds <= self.eps).all())
+        """Whether the certificate proves every gap to be within its tolerance."""
+        return bool((self.certificate.bounds <= self.tolerances).all())
+
+    def updated(self, **changes: Any) -> "Solution":
+        """A copy with the same game and policy, which keeps the certificate if there is one."""
+        copy = replace(self, **changes)
+        vars(copy).update({name: value for name, value in vars(self).items() if name == "certificate"})
+        return copy
 
     def facts(self) -> Facts:
         """The certificate's facts, and the method."""
@@ -119,7 +134,10 @@ def make_solution(
     /,
     **stats: Any,
 ) -> Solution:
-    return Solution(request.game, policy, request.concept, method, request.eps, proved, stats, request.threads)
+    target = request.target
+    return Solution(
+        request.game, policy, request.concept, method, target.eps, proved, stats, request.threads, target.asked
+    )
 
 
 def not_converged(reason: str, best: Solution, advice: str) -> NotConverged:

@@ -1,32 +1,142 @@
-"""`solve`: check what is asked, and pick the method."""
+"""`solve`: check what is asked, and pick a method from the table."""
 
 from collections.abc import Callable
 from functools import cache, partial
-from importlib import import_module
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.certificate.certificate import CONCEPTS, require_game
 from markovgames.errors import InvalidInput, require_choice
 from markovgames.model.game import Game
-from markovgames.model.objective import Discounted
+from markovgames.model.objective import Discounted, Objective
 from markovgames.model.runs import frozen
 from markovgames.model.validation import as_numbers, as_whole_number
 from markovgames.runtime.deadline import Deadline
 from markovgames.runtime.threads import count_threads
+from markovgames.solvers import induction, mdp, mip, zero_sum
+from markovgames.solvers.accuracy import Target
+from markovgames.solvers.refinement import refine, without_penalties
 from markovgames.solvers.solution import Request, Solution, not_converged
+from markovgames.solvers.stationary.iteration import NashStages
+from markovgames.solvers.stationary.schedule import solve_stationary
 
 SELECTIONS = ("welfare", "egalitarian", "gini")
 
 # Default time limits: for methods that may never finish, and for those that converge but have no fixed length.
-SEARCH_SECONDS = 60.0
-_CONVERGING_SECONDS = 600.0
+SEARCH_SECONDS, _CONVERGING_SECONDS = 60.0, 600.0
 
-_NASH_METHODS = ("iteration", "newton", "tracing", "logit")
-METHODS = ("backward-induction", "policy-iteration", "zero-sum-newton", *_NASH_METHODS, "mip")
 
-Solver = Callable[[Request], Solution]
+class Method(NamedTuple):
+    """A solver, and what it serves. Unequal weights count as the selection "weights"; "welfare" is the default."""
+
+    name: str | None  # None for a schedule of several, which runs only by default
+    solver: Callable[..., Solution]
+    objective: type[Objective] | None = None  # None for any
+    selections: tuple[str, ...] = ("welfare",)
+    fits: Callable[[Request], bool] = lambda _: True  # what else it asks of the game and the concept
+    needs: str = ""  # the same in words
+    is_stationary: bool = True  # whether it looks for stationary policies only
+    is_default: Callable[[Request], bool] = lambda _: True
+    seconds: float | None = SEARCH_SECONDS
+
+    def refusal(self, request: Request) -> str:
+        """Why it cannot serve this request; empty if it can."""
+        game, name = request.game, f"method={self.name!r}"
+        if self.objective and not isinstance(game.objective, self.objective):
+            return f"{name} solves {self.objective.description}, not {game.objective.description}; leave the method out"
+        if self.is_stationary and not game.objective.has_stationary_equilibria:
+            return f"with a horizon of {game.horizon}, equilibria depend on the step; drop {name} or the horizon"
+        if not self.fits(request):
+            return f"{name} needs {self.needs}; leave the method out to have one chosen"
+        if request.select not in self.selections:
+            return (
+                f"{name} cannot select equilibria of this game by {request.select}; leave select out, or use "
+                'concept="cce" or "ce" with the default method'
+            )
+        return ""
+
+
+def _is_zero_sum(request: Request) -> bool:
+    return request.game.num_players == 2 and request.game.is_constant_sum
+
+
+def _stages_are_programs(request: Request) -> bool:
+    """For Nash, whether the marginals of a stage game's correlated equilibrium are a Nash equilibrium."""
+    is_minimax = request.concept == "nash" and request.select != "gini" and _is_zero_sum(request)
+    return request.concept != "nash" or request.game.spaces.is_turn_based or is_minimax
+
+
+def _induce_correlated(request: Request, cut_at: np.ndarray | None = None) -> Solution:
+    return induction.backward_induction(request, induction.correlated_stages(request), cut_at)
+
+
+def _induce_nash(request: Request, cut_at: np.ndarray | None = None) -> Solution:
+    return induction.backward_induction(request, NashStages(request, induction.stage_accuracy(request)), cut_at)
+
+
+def _stationary_correlated(request: Request) -> Solution:
+    """A Nash equilibrium is both a CCE and a CE, with the same gap."""
+    return induction.correlated_iteration(request) or solve_stationary(request)
+
+
+def _never(_: Request) -> bool:
+    return False
+
+
+_WEIGHTED = ("welfare", "weights")
+# Where all equilibria have the same values, any of them is the best by every rule that goes by values.
+_BY_VALUES = (*_WEIGHTED, "egalitarian")
+_ALL = (*_BY_VALUES, "gini")
+
+# By default, the first that serves the request runs.
+_TABLE = (
+    Method(
+        mdp.METHOD,
+        mdp.solve_mdp,
+        Discounted,
+        _BY_VALUES,
+        lambda request: request.game.num_players == 1,
+        "one player",
+        seconds=_CONVERGING_SECONDS,
+    ),
+    Method(
+        zero_sum.METHOD,
+        zero_sum.solve_zero_sum,
+        Discounted,
+        _BY_VALUES,
+        _is_zero_sum,
+        "two players with the same discount, whose rewards always add up to the same amount (to 0, if play can end)",
+        seconds=_CONVERGING_SECONDS,
+    ),
+    Method(
+        induction.METHOD,
+        _induce_correlated,
+        selections=_ALL,
+        fits=_stages_are_programs,
+        is_stationary=False,
+        is_default=lambda request: not (request.stationary and request.game.objective.is_truncated),
+        seconds=None,
+    ),
+    Method(None, _stationary_correlated, Discounted, _ALL, lambda request: request.concept != "nash"),
+    Method(None, solve_stationary, Discounted, _WEIGHTED),
+    Method(induction.METHOD, _induce_nash, selections=_WEIGHTED, is_stationary=False),
+    Method("iteration", partial(solve_stationary, method="iteration"), selections=_WEIGHTED, is_default=_never),
+    *(
+        Method(name, partial(solve_stationary, method=name), is_default=_never)
+        for name in ("newton", "tracing", "logit")
+    ),
+    Method(
+        mip.METHOD,
+        mip.solve_turn_based,
+        Discounted,
+        fits=lambda request: request.game.num_players == 2 and request.game.spaces.is_turn_based,
+        needs="a turn-based game of two players",
+        is_default=_never,
+    ),
+)
+METHODS = tuple(dict.fromkeys(method.name for method in _TABLE if method.name))
 
 
 def solve(
@@ -34,48 +144,91 @@ def solve(
     concept: str = "cce",
     *,
     stationary: bool = False,
-    select: Any = "welfare",
-    eps: Any = None,
+    select: str | ArrayLike = "welfare",
+    eps: ArrayLike | None = None,
     method: str | None = None,
     time_limit: float | None = None,
     threads: int | None = None,
     seed: int = 0,
     valid_for: int = 1,
 ) -> Solution:
-    """A Markov equilibrium whose gap is proved to be at most `eps` in every state.
+    """Find a Markov equilibrium whose gap, and the error of whose values, are proved to be within `eps` in every state.
 
-    - `concept`: "cce", "ce" or "nash".
-    - `stationary`: whether the policy must be the same at every step.
-    - `select`: which equilibrium of each stage game: "welfare", "egalitarian", "gini", or a weight for each player.
-    - `eps`: one number or one for each player; by default 1e-6 × that player's range of rewards.
-    - `method`: one of `METHODS`; by default the best for the game.
-    - `time_limit`: seconds, not counting compilation. By default 60 for general-sum Nash and stationary equilibria,
-      600 for discounted MDPs and zero-sum games, and no limit for other backward induction.
-    - `valid_for`: without a horizon, the gap holds from each of this many first steps.
+    Parameters
+    ----------
+    game : Game
+    concept : {"cce", "ce", "nash"}
+        Coarse correlated, correlated or Nash equilibrium.
+    stationary : bool
+        Whether the policy must be the same at every step.
+    select : {"welfare", "egalitarian", "gini"} or array_like
+        Which equilibrium of each stage game to play, or each player's weight in the welfare.
+    eps : float or array_like, optional
+        One number or one for each player. By default, in each state, a millionth of the rewards that play meets from
+        there, and at most a millionth of their range.
+    method : str, optional
+        One of `METHODS`. By default, the best for the game.
+    time_limit : float, optional
+        Seconds, not counting compilation. By default 60 for general-sum Nash and stationary equilibria, 600 for
+        discounted MDPs and zero-sum games, and no limit for other backward induction.
+    threads : int, optional
+        By default, all usable cores. The result does not depend on it.
+    seed : int
+        For the methods that draw random numbers.
+    valid_for : int
+        Without a horizon, the gap holds from each of this many first steps.
 
-    Raises `NotConverged`, which carries the best solution found, rather than return an unproved answer.
+    Returns
+    -------
+    Solution
+
+    Raises
+    ------
+    NotConverged
+        If no answer was proved. It carries the best solution found.
+    InvalidInput
+        If the method does not serve this game, concept or selection, or floating point cannot prove this `eps`.
     """
     request = make_request(game, concept, stationary, select, eps, time_limit, threads, seed, valid_for)
+    if stationary and not game.objective.has_stationary_equilibria:
+        raise InvalidInput(
+            f"with a horizon of {game.horizon}, equilibria depend on the step; drop stationary=True or the horizon"
+        )
     if method is not None:
         require_choice("method", method, METHODS)
-    if (stationary or method in _NASH_METHODS) and (game.horizon or 1) > 1:
-        wish = "stationary=True" if stationary else f"method={method!r}"
-        raise InvalidInput(
-            f"with a horizon of {game.horizon}, equilibria depend on the step; drop {wish} or the horizon"
-        )
-    solver, seconds = _route(request, method)
-    solution = solver(request._replace(deadline=Deadline(seconds)) if seconds and time_limit is None else request)
-    if stationary and not solution.policy.is_stationary:
+    return without_penalties(request, partial(_solve_by, method, time_limit is None))
+
+
+def _solve_by(name: str | None, has_no_limit: bool, request: Request) -> Solution:
+    """The method is chosen only here, since a game may be zero-sum once its penalised actions are gone."""
+    method = _choose(name, request)
+    if has_no_limit and method.seconds:
+        request = request._replace(deadline=Deadline(method.seconds))
+    solution = refine(request, method.solver, method.is_stationary)
+    if request.stationary and not solution.policy.is_stationary:
         raise not_converged("the values did not settle", solution, "It is an equilibrium, but not a stationary one.")
+    if method.name is None and request.select != "welfare":
+        finder = next((each for each in _TABLE if each.name == solution.method), method)
+        if request.select not in finder.selections or (finder.name and request.concept != "nash"):
+            advice = "It is an equilibrium, but not a selected one; leave select out to accept it."
+            raise not_converged(f"stage equilibria selected by {request.select} did not settle", solution, advice)
     return solution
+
+
+def _choose(name: str | None, request: Request) -> Method:
+    refusal = ""
+    for method in _TABLE:
+        if (method.name == name if name else method.is_default(request)) and not (refusal := method.refusal(request)):
+            return method
+    raise InvalidInput(refusal)
 
 
 def make_request(
     game: Game,
     concept: str,
     stationary: bool,
-    select: Any,
-    eps: Any,
+    select: str | ArrayLike,
+    eps: ArrayLike | None,
     time_limit: float | None,
     threads: int | None,
     seed: int,
@@ -88,7 +241,7 @@ def make_request(
         concept,
         stationary,
         *_check_selection(select, game),
-        _check_eps(eps, game),
+        Target(game, None if eps is None else _check_eps(eps, game)),
         as_whole_number(valid_for, "valid_for", 1),
         Deadline(time_limit),
         count_threads(threads),
@@ -96,49 +249,12 @@ def make_request(
     )
 
 
-def _route(request: Request, method: str | None) -> tuple[Solver, float | None]:
-    """The solver, and its default time limit."""
-    game, nash, spreads = request.game, request.concept == "nash", request.select == "gini"
-    endless = isinstance(game.objective, Discounted)
-    free = method is None and endless
-    if method == "policy-iteration" or (free and not spreads and game.num_players == 1):
-        return _load("mdp", "solve_mdp"), _CONVERGING_SECONDS
-    if method == "zero-sum-newton" or (free and not spreads and _is_duel(game)):
-        return _load("zero_sum", "solve_zero_sum"), _CONVERGING_SECONDS
-    if method == "mip":
-        return _load("turn_based", "solve_turn_based"), SEARCH_SECONDS
-    searches = method in _NASH_METHODS or (free and request.stationary)
-    # In these games, the marginals of a stage game's correlated equilibrium are a Nash equilibrium.
-    if not searches and (not nash or game.spaces.is_turn_based or (_is_duel(game) and not spreads)):
-        return _load("backward", "backward_induction"), None
-    if not nash and method is None:
-        return _load("nash.correlated", "solve_stationary_correlated"), SEARCH_SECONDS
-    if request.select != "welfare":
-        raise InvalidInput(
-            f"select={request.select!r} needs linear programs, and this search for a Nash equilibrium has none; "
-            'use "welfare" or weights, or concept="cce" or "ce" with the default method'
-        )
-    if searches or free:
-        return partial(_load("nash.stationary", "solve_stationary"), method=method), SEARCH_SECONDS
-    return _load("nash.induction", "induce_nash"), SEARCH_SECONDS
-
-
-def _is_duel(game: Game) -> bool:
-    return game.num_players == 2 and game.is_constant_sum
-
-
-@cache
-def _load(module: str, function: str) -> Any:
-    """Importing only the solver that runs keeps a small solve quick."""
-    return getattr(import_module(f"markovgames.solvers.{module}"), function)
-
-
 @cache
 def _equal_weights(players: int) -> np.ndarray:
     return frozen(np.ones(players))
 
 
-def _check_selection(select: Any, game: Game) -> tuple[str, np.ndarray]:
+def _check_selection(select: str | ArrayLike, game: Game) -> tuple[str, np.ndarray]:
     if isinstance(select, str):
         require_choice("select", select, SELECTIONS)
         return select, _equal_weights(game.num_players)
@@ -147,20 +263,12 @@ def _check_selection(select: Any, game: Game) -> tuple[str, np.ndarray]:
         raise InvalidInput(
             f"select must be one of {', '.join(SELECTIONS)}, or {game.num_players} finite weights, one for each player"
         )
-    return "welfare", weights / (abs(weights).max() or 1)
+    weights /= abs(weights).max() or 1
+    return "welfare" if (weights == 1).all() else "weights", frozen(weights)
 
 
-def _check_eps(eps: Any, game: Game) -> np.ndarray:
-    if eps is None:
-        return game.objective.default_eps
+def _check_eps(eps: ArrayLike, game: Game) -> np.ndarray:
     given = as_numbers(eps, "eps", InvalidInput)
     if given.shape not in ((), (game.num_players,)) or not (np.isfinite(given) & (given > 0)).all():
         raise InvalidInput(f"eps must be a positive number, or one for each player, not {eps!r}")
-    each, least = np.full(game.num_players, given), game.objective.least_eps
-    if (each < least).any():
-        player = int((least / each).argmax())
-        raise InvalidInput(
-            f"eps = {each[player]:g} is below what floating point can certify: rounding in the values of "
-            f"{game.spaces.describe_player(player)} may reach {least[player]:.2g}; raise eps above that"
-        )
-    return each
+    return np.full(game.num_players, given)

@@ -10,8 +10,16 @@ import numpy as np
 
 from markovgames.runtime.compilation import inlined, subroutine
 from markovgames.runtime.vectors import add_multiple, dot, fill, set_multiple
-from markovgames.stage.matrix_game import Stage, assess, count_joints, measure_scales, write_constraint
-from markovgames.stage.simplex import row_capacity
+from markovgames.stage.lp.simplex import row_capacity
+from markovgames.stage.matrix_game import (
+    Stage,
+    assess,
+    check_answer,
+    count_joints,
+    measure_scales,
+    solve_if_unique,
+    write_constraint,
+)
 
 
 class GiniRule(NamedTuple):
@@ -97,10 +105,15 @@ def _descend(rule: GiniRule, active: int, joints: int) -> int:
 
 
 @subroutine
-def solve_gini(stage: Stage, rule: GiniRule) -> int:
+def _solve_gini(stage: Stage, rule: GiniRule) -> int:
     """Write an unchecked answer into `stage`, and return its size or 0."""
     joints, leeway, active = count_joints(stage), measure_scales(stage), 0
-    fill(rule.unclipped, 1.0, joints)
+    for joint in range(joints):
+        rule.unclipped[joint] = 1.0
+        for player in range(len(stage.counts)):
+            # The little that fits on a capped loss would be far too much on the true one.
+            if stage.payoffs[player, joint] == -stage.caps[player]:
+                rule.unclipped[joint] = -1e100
     for _ in range(200 + 30 * len(rule.multipliers)):
         size, total = 0, 0.0
         for joint in range(joints):
@@ -127,3 +140,8 @@ def solve_gini(stage: Stage, rule: GiniRule) -> int:
             active += 1
         active = _descend(rule, active, joints)
     return 0
+
+
+def propose_gini(stage: Stage, rule: GiniRule, state: int, warm: bool, size: int) -> int:
+    size = size if size else solve_if_unique(stage)
+    return check_answer(stage, size if size else _solve_gini(stage, rule))

@@ -8,47 +8,69 @@ from typing import NamedTuple
 
 import numpy as np
 
+from markovgames.model.runs import frozen
 from markovgames.runtime.compilation import inlined, int64, subroutine, uint64
 from markovgames.runtime.vectors import extremes, fill, first_largest
 
 # Gains below this share of a player's payoff spread never count as a violation...
-_FINEST = 4e-15
+FINEST = 4e-15
 # ...and gains above this share always do, however loose the caller's tolerance.
 _COARSEST = 1e-10
 
 
+class Accuracy(NamedTuple):
+    """The regret that an answer may have: `absolute`, and `relative` to the size of the payoffs that it plays.
+
+    Each is (players,). Sizes below `floor` count as that, so an infinite floor leaves the absolute limit alone.
+    """
+
+    absolute: np.ndarray
+    relative: np.ndarray
+    floor: np.ndarray
+
+
+def absolute_accuracy(players: int, regret: float = 0.0) -> Accuracy:
+    return Accuracy(np.full(players, regret), np.ones(players), frozen(np.full(players, np.inf)))
+
+
 class Stage(NamedTuple):
-    """A matrix game and its answer, in buffers that are reused from state to state."""
+    """A matrix game and its answer, in buffers that one thread reuses from state to state."""
 
     swaps: bool  # CE rather than CCE
-    tolerances: np.ndarray  # (players,) the regret that an answer may have
-    payoffs: np.ndarray  # (players, joint actions)
+    accuracy: Accuracy
+    payoffs: np.ndarray  # (2 × players, joint actions); the second half keeps the originals while they are capped
     counts: np.ndarray  # (players,) numbers of actions
     strides: np.ndarray  # (players,) how far one's next action moves the joint action
     own: np.ndarray  # (players, joint actions) each player's part of a joint action
+    tolerances: np.ndarray  # (players,) the regret to aim at in the present attempt
+    caps: np.ndarray  # (players,) the size at which payoffs are cut off in the present attempt
     scales: np.ndarray  # (players,) 1 / spread of payoffs
     leeway: np.ndarray  # (players,) the gain above which a constraint is violated
     joints: np.ndarray  # the answer's support
     probabilities: np.ndarray
+    values: np.ndarray  # (players,) of the answer
     regrets: np.ndarray  # (players,) of the answer
     gains: np.ndarray  # (actions,) scratch
     first_entry: np.ndarray  # (actions,) scratch: the support as one linked list for each signal
     next_entry: np.ndarray
 
 
-def new_stage(most_actions: int, most_joints: int, swaps: bool, tolerances: np.ndarray) -> Stage:
-    players = len(tolerances)
+def new_stage(most_actions: int, most_joints: int, swaps: bool, accuracy: Accuracy) -> Stage:
+    players = len(accuracy.absolute)
     return Stage(
         swaps,
-        tolerances,
-        np.empty((players, most_joints)),
+        accuracy,
+        np.empty((2 * players, most_joints)),
         np.zeros(players, np.int64),
         np.empty(players, np.int64),
         np.empty((players, most_joints), np.uint32),
-        np.zeros(players),
-        np.zeros(players),
+        np.empty(players),
+        np.empty(players),
+        np.empty(players),
+        np.empty(players),
         np.empty(most_joints + 1, np.uint32),
         np.empty(most_joints + 1),
+        np.empty(players),
         np.empty(players),
         np.empty(most_actions),
         np.zeros(most_actions, np.uint32),
@@ -93,7 +115,7 @@ def measure_scales(stage: Stage) -> float:
         signals = stage.counts[player] if stage.swaps else 1
         share = _COARSEST
         if scale > 0:
-            share = max(_FINEST, min(_COARSEST, stage.tolerances[player] * scale / (4 * signals)))
+            share = max(FINEST, min(_COARSEST, stage.tolerances[player] * scale / (4 * signals)))
         stage.scales[player] = scale
         stage.leeway[player] = share * (high - low)
         finest = min(finest, share)
@@ -191,13 +213,13 @@ def write_constraint(stage: Stage, player: int, signal: int, action: int, row: n
     payoffs, own = stage.payoffs[player], stage.own[player]
     stride, scale = stage.strides[player], stage.scales[player]
     for joint in range(count_joints(stage)):
-        gain = payoffs[uint64(joint + (action - own[joint]) * stride)] - payoffs[joint]
+        gain = payoffs[uint64(joint + (action - int64(own[joint])) * stride)] - payoffs[joint]
         row[joint] = gain * scale if own[joint] * stage.swaps == signal else 0.0
 
 
 @inlined
 def check_answer(stage: Stage, size: int) -> int:
-    """Make the answer a distribution and measure its regrets. Returns its size, or 0 if it has no mass."""
+    """Make the answer a distribution, and measure its values and regrets. Returns its size, or 0 if it has no mass."""
     total = 0.0
     for entry in range(size):
         total += max(stage.probabilities[entry], 0.0)
@@ -205,20 +227,35 @@ def check_answer(stage: Stage, size: int) -> int:
         return 0
     kept = 0
     for entry in range(size):
-        if stage.probabilities[entry] > 1e-16 * total:
+        if stage.probabilities[entry] > 0:
             stage.joints[kept] = stage.joints[entry]
             stage.probabilities[kept] = stage.probabilities[entry] / total
             kept += 1
+    for player in range(len(stage.counts)):
+        value = 0.0
+        for entry in range(kept):
+            value += stage.probabilities[entry] * stage.payoffs[player, stage.joints[entry]]
+        stage.values[player] = value
     assess(stage, kept)
     return kept
 
 
 @inlined
-def is_within_tolerance(stage: Stage) -> bool:
-    """Whether the measured regrets are within the tolerances, or as small as rounding lets them be."""
+def drop_noise(stage: Stage, size: int) -> None:
+    """Zero the probabilities that are no more than the rounding error of pivoting."""
+    for entry in range(size):
+        stage.probabilities[entry] *= stage.probabilities[entry] > 1e-16
+
+
+@subroutine
+def take_marginals(stage: Stage, size: int, strategies: np.ndarray) -> None:
+    """Write the answer's marginals into `strategies`, one player after another."""
+    first, total = 0, 0.0
+    for entry in range(size):
+        total += max(stage.probabilities[entry], 0.0)
     for player in range(len(stage.counts)):
-        if not stage.regrets[player] <= stage.tolerances[player]:
-            low, high = extremes(stage.payoffs[player], count_joints(stage))
-            if not stage.regrets[player] <= 2 * _FINEST * (high - low):
-                return False
-    return True
+        strategy = strategies[first:]
+        fill(strategy, 0.0, stage.counts[player])
+        for entry in range(size):
+            strategy[stage.own[player, stage.joints[entry]]] += max(stage.probabilities[entry], 0.0) / total
+        first += stage.counts[player]

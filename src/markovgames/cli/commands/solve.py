@@ -57,7 +57,7 @@ def solve(
             options.open_game(game_file, discount, horizon, terminating, start),
             concept.lower(),
             stationary=stationary,
-            select=select.lower() if select[:1].isalpha() else options.parse_numbers(select, "--select"),
+            select=select.lower() if select[:1].isalpha() else options.parse_numbers(select, "--select") or 0,
             eps=options.parse_numbers(eps, "--eps"),
             valid_for=valid_for,
             method=method,

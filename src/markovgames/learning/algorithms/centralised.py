@@ -8,20 +8,16 @@ import numpy as np
 from markovgames.learning.engine.learner import Learner, as_option
 from markovgames.learning.engine.loop import Cue, Visit, common_draw
 from markovgames.learning.engine.setting import Setting
-from markovgames.model.runs import starts_of
+from markovgames.model.runs import frozen, starts_of
 from markovgames.model.sampler import draw_by_thresholds, thresholds_of
 from markovgames.runtime.compilation import inlined, kernel, uint32, uint64
 from markovgames.runtime.memory import require_memory
-from markovgames.stage.linear import LinearRule, find_pure, new_linear_rule, solve_linear
 from markovgames.stage.matrix_game import (
     Stage,
-    check_answer,
-    is_within_tolerance,
-    new_stage,
+    absolute_accuracy,
     set_shape,
-    solve_if_unique,
 )
-from markovgames.stage.program import new_hints
+from markovgames.stage.solve import CorrelatedStages, begin_stages, solve_stage
 
 _TOLERANCE = 1e-7  # of a stage's regret, in scaled rewards
 
@@ -53,18 +49,13 @@ def own_part(memory: Any, visit: Visit, cue: Cue, seat: int) -> int:
 
 @kernel
 def _solve_states(
-    joint: JointPlay,
-    stage: Stage,
-    rule: LinearRule | None,
-    hint: np.ndarray,
-    payoffs: np.ndarray,
-    states: np.ndarray,
-    play: np.ndarray,
+    joint: JointPlay, stage: Stage, rule: Any, payoffs: np.ndarray, states: np.ndarray, supplied: int, play: np.ndarray
 ) -> int:
     """Write an equilibrium of each of `states` into `play` (rows,), and return how many passed their check.
 
-    The first that fails is left in `stage`. With no `rule` there is one player, and no linear program is compiled.
+    The first that fails is left in `stage`. With no `rule` there is one player, who shares its play among ties.
     """
+    begin_stages(stage)
     for solved in range(len(states)):
         first, stop = joint.row_starts[states[solved]], joint.row_starts[states[solved] + 1]
         best, size = -np.inf, 0
@@ -80,13 +71,9 @@ def _solve_states(
             for player in range(payoffs.shape[1]):
                 for row in range(first, stop):
                     stage.payoffs[player, row - first] = payoffs[row, player]
-            pure = find_pure(stage, rule)
-            if pure >= 0:
-                play[first + pure] = 1.0
-                continue
-            hint[0, 1], size = 0, solve_if_unique(stage)
-            size = check_answer(stage, size if size else solve_linear(stage, rule, hint))
-            if size == 0 or not is_within_tolerance(stage):
+            rule.bases[states[solved], 0, 1] = 0  # a resumed run must not depend on a basis that it did not save
+            size, supplied = solve_stage(stage, rule, states[solved], supplied), 0
+            if size == 0:
                 return solved
             for entry in range(size):
                 play[first + stage.joints[entry]] = stage.probabilities[entry]
@@ -104,15 +91,10 @@ class Centralised(Learner):
         self._rows, self._replan = spaces.num_rows, as_option(replan, "replan")
         what = f"a centralised learner's table of {setting.horizon * self._rows:,} (step, state, joint action) rows"
         require_memory((setting.horizon + 2) * self._rows * (64 + 16 * players), what, "use a decentralised method")
-        joints, sizes = spaces.most_joints, np.diff(spaces.row_starts)
-        constraints = sum(count * (count - 1 if swaps else 1) for count in spaces.most_actions)
-        self._stage = new_stage(max(spaces.most_actions), joints, swaps, np.full(players, _TOLERANCE))
-        self._rule = (
-            new_linear_rule(max(spaces.most_actions), joints, constraints, setting.spread, False)
-            if players > 1
-            else None
-        )
-        self._hint = new_hints(1, 1)[0]
+        sizes, accuracy = np.diff(spaces.row_starts), absolute_accuracy(players, _TOLERANCE)
+        self._stages = CorrelatedStages(spaces, accuracy, swaps, "weights", frozen(setting.spread.copy()), warm=False)
+        self._stage = self._stages.new_stage()
+        self._rule: Any = self._stages.new_rule() if players > 1 else None
         self._cell_starts = starts_of(np.tile(sizes, setting.horizon))
         self._uniform = np.repeat(1 / sizes, sizes)
         self.records["next_plan"] = np.array(0)
@@ -136,12 +118,9 @@ class Centralised(Learner):
         """(rows,) the best-welfare equilibrium of `payoffs` (rows, players), or uniform play where `counts` are 0."""
         play, stage, joint = self._uniform.copy(), self._stage, self.memory.joint
         states = np.add.reduceat(counts, joint.row_starts[:-1]).nonzero()[0]
-        while (solved := _solve_states(joint, stage, self._rule, self._hint, payoffs, states, play)) < len(states):
-            from markovgames.stage.fallback import solve_by_fallback
-
-            size = solve_by_fallback(stage, self._rule)
-            play[joint.row_starts[states[solved]] + stage.joints[:size]] = stage.probabilities[:size]
-            states = states[solved + 1 :]
+        supplied = 0
+        while (solved := _solve_states(joint, stage, self._rule, payoffs, states, supplied, play)) < len(states):
+            states, supplied = states[solved:], self._stages.fall_back(stage, self._rule)
         return play
 
     def expectation(self, play: np.ndarray, payoffs: np.ndarray) -> np.ndarray:

@@ -36,8 +36,7 @@ def regret_of(game: Game, visits: np.ndarray) -> float:
     starts, discount, regret = game.spaces.row_starts, game.discount[0], 0.0
     values = np.zeros(game.num_states)
     for step in reversed(range(len(visits))):
-        layer = game.layer(step)
-        q_values = layer.rewards[:, 0] + discount * (layer.transitions @ values)
+        q_values = game.layer(step).q_values(game.discount, values[:, None])[:, 0]
         values = np.maximum.reduceat(q_values, starts[:-1])
         regret = visits[step] @ (values.repeat(np.diff(starts)) - q_values) + discount * regret
     return float(regret)

@@ -1,0 +1,79 @@
+"""Finding the actions that a large penalty forbids, so that they set no scale and no solver meets them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from markovgames.model.layer import Layer
+
+# A penalty is this many times the range of the other rewards, so that no CCE can put more than its inverse on it.
+_LEAST_RATIO = 1e3
+_SAMPLE = 256
+
+
+def playable_entries(
+    layers: Sequence[Layer], extremes: np.ndarray, effective_horizon: np.ndarray, can_terminate: bool
+) -> np.ndarray | None:
+    """For each state, player and action, whether it is left once the penalised ones go; None if there are none.
+
+    An action goes only if this is proved: against all that the others have left, at every step, it costs more at once
+    than the rewards that are left could ever make up. An equilibrium of the rest is then one of the whole game.
+    `extremes` is (2, players), the least and the largest rewards.
+    """
+    spaces = layers[0].spaces
+    sample = np.concatenate([extremes, *(_sample(layer.rewards) for layer in layers[:: 1 + len(layers) // 8])])
+    if not (suspects := _players_with_outliers(sample)):
+        return None
+    rewards = np.stack([layer.rewards for layer in layers])
+    entries = np.array([spaces.entries_of_rows(player) for player in range(spaces.num_players)])
+    cells = np.repeat(np.arange(spaces.actions.size), spaces.actions.ravel())
+    kept, proved = np.ones(len(cells), bool), None
+
+    def is_proved(player: int) -> bool:
+        own, rest = kept[entries[player]], np.delete(kept[entries], player, axis=0).all(axis=0)
+        if not (lost := rest & ~own).any():
+            return True
+        column = rewards[..., player]
+        low, high = column[:, rest & own].min(), column[:, rest & own].max()
+        low, high = (min(low, 0), max(high, 0)) if can_terminate else (low, high)
+        ratio = max(_LEAST_RATIO, 2 * effective_horizon[player])
+        return bool(low - column[:, lost].max() > ratio * (high - low or abs(high) or np.inf))
+
+    # Each round drops the actions that are always far down the range that is left. The last proved result counts.
+    while True:
+        before = kept.sum()
+        for player in suspects:
+            rows = np.flatnonzero(kept[entries].all(axis=0))
+            column, own = rewards[:, rows, player], entries[player, rows]
+            if (far := np.ptp(column) / 8) == 0:
+                continue
+            profiles = rows - (own - spaces.action_starts[cells[own]]) * _strides(spaces.actions)[cells[own]]
+            best_replies = np.full((len(layers), spaces.num_rows), -np.inf)
+            for best, step in zip(best_replies, column, strict=True):
+                np.maximum.at(best, profiles, step)
+            is_bad = ((column < column.min() + far) | (column < best_replies[:, profiles] - far)).all(axis=0)
+            has_merit = np.bincount(own[~is_bad], minlength=len(kept)) > 0
+            kept &= has_merit | ~np.logical_or.reduceat(has_merit, spaces.action_starts[:-1])[cells]
+            if kept.sum() < before and all(map(is_proved, suspects)):
+                proved = kept.copy()
+        left = rewards[:, kept[entries].all(axis=0)].reshape(-1, spaces.num_players)
+        if kept.sum() == before or not _players_with_outliers(np.vstack([left.min(0), left.max(0), _sample(left)])):
+            return proved
+
+
+def _strides(actions: np.ndarray) -> np.ndarray:
+    """For each state and player, how far its next action moves the row."""
+    return (actions[:, ::-1].cumprod(axis=1)[:, ::-1] // actions).ravel()
+
+
+def _sample(rewards: np.ndarray) -> np.ndarray:
+    return rewards if len(rewards) <= _SAMPLE else rewards[np.arange(_SAMPLE) * 1_000_003 % len(rewards)]
+
+
+def _players_with_outliers(sample: np.ndarray) -> list[int]:
+    """A quick look that spares ordinary games: whose rewards show a wide gap, and detail far finer than it?"""
+    sample = np.sort(sample, axis=0)
+    steps, spread = sample[1:] - sample[:-1], sample[-1] - sample[0]
+    detail = np.concatenate([steps, abs(sample)])
+    finest = detail.min(axis=0, where=detail > 0, initial=np.inf)
+    return np.flatnonzero((steps.max(axis=0) > spread / 8) & (finest < spread / _LEAST_RATIO)).tolist()

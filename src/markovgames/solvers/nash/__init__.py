@@ -1,1 +1,0 @@
-"""Nash equilibria of general-sum games: stage by stage, and stationary."""

@@ -1,0 +1,1 @@
+"""Stationary Nash equilibria of general-sum games."""

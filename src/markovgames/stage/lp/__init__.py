@@ -1,0 +1,1 @@
+"""Stage equilibria by linear programming."""
