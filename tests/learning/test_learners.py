@@ -90,13 +90,11 @@ def test_correlated_q_is_minimax_q_in_a_zero_sum_game():
 def test_a_stage_that_fails_its_check_goes_to_the_fallback(monkeypatch):
     game = random_game(4, "competitive", states=2, players=2, actions=4, horizon=1)
     expected = mg.learn(game, "correlated-q", episodes=1000, replan=1).value
-    roomy, fall_back, sizes = stage_solve.new_linear_rule, stage_solve.StageSolver.fall_back, []
+    roomy, fall_back, calls = stage_solve.new_linear_rule, stage_solve.StageSolver.fall_back, []
     monkeypatch.setattr(stage_solve, "new_linear_rule", lambda *given: roomy(*given[:2], -2, *given[3:]))
-    monkeypatch.setattr(
-        stage_solve.StageSolver, "fall_back", lambda *given: sizes.append(fall_back(*given)) or sizes[-1]
-    )
+    monkeypatch.setattr(stage_solve.StageSolver, "fall_back", lambda *given: calls.append(1) or fall_back(*given))
     assert mg.learn(game, "correlated-q", episodes=1000, replan=1).value == pytest.approx(expected, abs=1e-6)
-    assert sizes
+    assert calls
 
 
 def test_regret_counts_what_each_move_gave_up():

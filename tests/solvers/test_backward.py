@@ -118,6 +118,7 @@ def test_valid_for_moves_the_cut():
         assert_proved(long, step)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("timing", [{"horizon": 40}, {"discount": 0.7}])
 @pytest.mark.parametrize("players", [1, 2])
 def test_results_do_not_depend_on_the_threads(timing, players):

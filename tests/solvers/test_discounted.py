@@ -49,6 +49,7 @@ def test_the_big_match(discount):
     assert solution.policy.marginal(0, 0)[1] == pytest.approx((1 - discount) / (2 - discount), abs=1e-6)
 
 
+@pytest.mark.compiled
 def test_soccer():
     game = mg.games.soccer()
     values = mg.solve(game).values[:, 0]
@@ -67,6 +68,7 @@ def ring(states, players, seed=0):
     return mg.Game.from_rows(np.full((states, players), 3), rewards, moves, discount=0.995)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("players", [1, 2])
 def test_slowly_mixing_games_are_solved_alike_on_any_number_of_threads(players):
     game = ring(3000, players)

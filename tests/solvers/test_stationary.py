@@ -100,10 +100,12 @@ def test_maskin_and_tiroles_profiles_are_equilibria(answers, values):
     certificate = mg.certify(game, policy, "nash")
     assert certificate.perfect_gap < 1e-4  # the probabilities have six digits
     assert_allclose([certificate.values[:7, 0], certificate.values[7:, 1]], [values, values], atol=1e-4)
-    polished = mg.equilibria.from_policy(game, policy, eps=1e-9)
-    assert polished.stats["distance"] < 1e-6 and polished.certificate.perfect_gap < 1e-9
+    for seed in range(4):
+        polished = mg.equilibria.from_policy(game, policy, eps=1e-9, seed=seed)
+        assert polished.stats["distance"] < 1e-6 and polished.certificate.perfect_gap < 1e-9
 
 
+@pytest.mark.compiled
 def test_the_oligopoly_follows_its_rules_and_is_solved():
     game = mg.games.oligopoly(firms=3, levels=20)
     assert (game.num_states, np.ptp(game.rewards)) == (8000, pytest.approx(26.8416, abs=1e-4))

@@ -152,8 +152,8 @@ def back_up(
             for player in range(len(worst_regrets)):
                 if stage.regrets[player] > worst_regrets[player]:
                     worst_regrets[player] = stage.regrets[player]
-            for player in range(now.shape[1]):
-                now[state, player] = stage.values[player]
+                if player < now.shape[1]:
+                    now[state, player] = stage.values[player]
             if record is not None:
                 used += _record_answer(stage, size, record, done + sweep, state, used)
             position, supplied = position + 1, 0
@@ -206,3 +206,19 @@ def collect(backup: Backup, record: Record, done: int, tickets: Tickets, first_n
                 record.joints[entry - uint64(shift)] = record.joints[entry]
                 record.probabilities[entry - uint64(shift)] = record.probabilities[entry]
     return count
+
+
+@kernel
+def measure_residual(values: np.ndarray, followed: np.ndarray, best: np.ndarray, residual: np.ndarray) -> None:
+    """Write the arguments of `Objective.residual_bound` into `residual` (3, players). A NaN is kept.
+
+    The others are flat (states, players): some values, and their backups under a policy and under the best deviation.
+    """
+    players = residual.shape[1]
+    for player in range(players):
+        low, high, regret = np.inf, -np.inf, 0.0
+        for cell in range(player, len(values), players):
+            low = np.minimum(low, followed[cell] - values[cell])
+            high = np.maximum(high, best[cell] - values[cell])
+            regret = np.maximum(regret, best[cell] - followed[cell])
+        residual[0, player], residual[1, player], residual[2, player] = low, high, regret

@@ -105,12 +105,7 @@ def factorise(feedback: sparse.csr_array, deadline: Deadline) -> Solver:
     """A function from b to the x with x = b + feedback·x. A singular system gives inf or NaN."""
     size = feedback.shape[0]
     if size <= _ALWAYS_DENSE or (size <= _LARGEST_DENSE and feedback.nnz > size * size / 50):
-        from scipy.linalg import lapack
-
-        matrix = -feedback.toarray(order="F")
-        matrix.flat[:: size + 1] += 1
-        factors, pivots, _ = lapack.dgetrf(matrix, overwrite_a=True)
-        return lambda source, transposed=False: lapack.dgetrs(factors, pivots, source, transposed)[0]
+        return _factorise_dense(feedback)
     system = sparse.eye_array(size, format="csr") - feedback
     if size > _LARGEST_DENSE and _envelope_work(system) > _MOST_FACTOR_WORK:
         return lambda source, transposed=False: _iterate(feedback.T if transposed else feedback, source, deadline)
@@ -121,6 +116,22 @@ def factorise(feedback: sparse.csr_array, deadline: Deadline) -> Solver:
     except RuntimeError:
         return lambda source, transposed=False: np.full(source.shape, np.nan)
     return lambda source, transposed=False: lu.solve(source, "T" if transposed else "N")
+
+
+def _factorise_dense(feedback: sparse.csr_array) -> Solver:
+    from scipy.linalg import lapack
+
+    size, matrix = feedback.shape[0], -feedback.toarray(order="F")
+    matrix.flat[:: size + 1] += 1
+    factors, pivots, _ = lapack.dgetrf(matrix, overwrite_a=True)
+
+    def solve(source: np.ndarray, transposed: bool = False) -> np.ndarray:
+        if source.ndim == 1 or size > _ALWAYS_DENSE:
+            return lapack.dgetrs(factors, pivots, source, transposed)[0]
+        # Several columns would wake OpenBLAS's threads however small the system, and on a busy machine those spin.
+        return np.array([lapack.dgetrs(factors, pivots, column, transposed)[0] for column in source.T]).T
+
+    return solve
 
 
 def _envelope_work(system: sparse.csr_array) -> float:

@@ -20,7 +20,6 @@ class _Worker(NamedTuple):
     stage: Stage
     rule: Rule
     regrets: np.ndarray  # (players,) the worst so far
-    fallbacks: list[int]  # the size of each answer that the fallback gave
 
 
 class BellmanOperator:
@@ -31,7 +30,8 @@ class BellmanOperator:
     """
 
     def __init__(self, game: Game, stages: StageSolver | None, columns: int, threads: int, deadline: Deadline) -> None:
-        self._stages, self._deadline, self._workers = stages, deadline, dict[int, _Worker]()
+        self._stages, self._deadline = stages, deadline
+        self._workers: dict[int, _Worker] = {}
         row_starts, order = game.spaces.row_starts, game.objective.order
         if in_place := len(order) > 0:
             row_starts, threads = starts_of(np.diff(row_starts)[order]), 1
@@ -39,6 +39,7 @@ class BellmanOperator:
         self.sweeper, self._pauses = Sweeper(row_starts, seconds, threads), seconds > _LONG_SWEEP
         self.copies = np.zeros((1 if in_place else 2, game.num_states, columns))
         self.done, self._players = 0, game.num_players
+        self.fallbacks: list[int] = []  # the size of each answer that the fallback gave
 
     def __enter__(self) -> Self:
         return self
@@ -56,15 +57,14 @@ class BellmanOperator:
         return self.copies[(self.done - 1) % len(self.copies)]
 
     @property
-    def fallbacks(self) -> int:
-        return sum(len(worker.fallbacks) for worker in self._workers.values())
+    def worst_regrets(self) -> np.ndarray:
+        """(players,) in any stage since `forget_regrets`."""
+        regrets = [worker.regrets for worker in self._workers.values()]
+        return reduce(np.maximum, regrets) if regrets else np.zeros(self._players)
 
-    def take_regrets(self) -> np.ndarray:
-        """(players,) the worst regret in any stage since the last call."""
-        worst = reduce(np.maximum, (worker.regrets for worker in self._workers.values()), np.zeros(self._players))
+    def forget_regrets(self) -> None:
         for worker in self._workers.values():
             worker.regrets.fill(0)
-        return worst
 
     def apply(self, backup: Backup, sweeps: int = 1, record: Record | None = None) -> Tickets:
         """Raises `OutOfTime` if the deadline passes within a long backup, which then does not count as `done`."""
@@ -73,15 +73,15 @@ class BellmanOperator:
 
         def work(index: int, tickets: Tickets) -> None:
             if index not in self._workers:
-                self._workers[index] = _Worker(stages.new_stage(), stages.new_rule(), np.zeros(self._players), [])
-            stage, rule, regrets, fallbacks = self._workers[index]
+                self._workers[index] = _Worker(stages.new_stage(), stages.new_rule(), np.zeros(self._players))
+            stage, rule, regrets = self._workers[index]
             cursor, pauses = np.array((-1, 0, 0, 0, 0)), self._pauses and sweeps == 1
             while status := back_up(backup, self.copies, stage, rule, record, regrets, cursor, pauses, done, tickets):
                 if sweeps == 1:
                     self._deadline.check()
                 if status == FAILED:
                     cursor[SUPPLIED] = stages.fall_back(stage, rule)
-                    fallbacks.append(cursor[SUPPLIED])
+                    self.fallbacks.append(cursor[SUPPLIED])
 
         tickets = self.sweeper.run(work, sweeps)
         self.done += sweeps

@@ -33,6 +33,7 @@ _WORTH_A_THREAD = 1.5e-4  # of work in one call
 _WORTH_A_SHARE = 4e-6  # of work in one sweep
 _WORTH_A_PIECE = 4e-5
 
+_MACHINE_CORES = os.cpu_count() or 1
 _PIECES_PER_THREAD = 16
 _SPINS_BEFORE_YIELDING = 1000
 _LARGEST_PREFETCH = 1 << 19
@@ -62,7 +63,7 @@ def usable_cores() -> int:
 def count_threads(threads: int | None) -> int:
     """The most threads to use: `threads`, checked. `Sweeper` also keeps to the usable cores."""
     if threads is None and (threads := _default.get()) is None:
-        return os.cpu_count() or 1
+        return _MACHINE_CORES
     if not isinstance(threads, Integral) or threads < 1:
         raise InvalidInput(f"threads must be a whole number of at least 1, not {threads!r}")
     return int(threads)

@@ -26,6 +26,7 @@ STAGE_SHARE, TAIL_SHARE = 0.1, 0.35
 # Rather than aim lower than this share of the first eps, solve the small states apart from the large.
 _LOWEST_AIM = 1e-3
 _STEPS_AHEAD = 6
+_FEW_STATES = 1000  # below which a look at all the rewards, once, is quicker than one at the values each time
 
 
 class Target:
@@ -36,15 +37,19 @@ class Target:
         self.eps = game.objective.default_eps if asked is None else asked
         self.rounding = game.objective.rounding  # the allowance that goes with the latest `allowed`
         self.is_met = False
+        self._allowed: np.ndarray | None = None
 
     def allowed(self, values: np.ndarray, noise: float = 1.0) -> np.ndarray:
         """(players,) the error at which to offer an answer with about these centred values. Sets `rounding`.
 
         Where rounding leaves no room, it is `noise` times that: the least that the solver can be expected to reach.
         """
+        if self._allowed is not None:
+            return self._allowed
         objective = self._game.objective
-        if not any((4 * objective.rounding > self.eps).tolist()):
-            return self.eps - self.rounding
+        if not any((4 * objective.rounding > self.eps).tolist()):  # then the values need no look
+            self._allowed = self.eps - self.rounding
+            return self._allowed
         self.rounding = objective.rounding_at(abs(values).max(axis=0) + objective.spread)
         return np.where(2 * self.rounding <= self.eps, self.eps - self.rounding, noise * self.rounding)
 
@@ -56,17 +61,18 @@ class Target:
         values, bounds = solution.proved
         if not all((bounds <= self.eps).tolist()):  # NumPy's own `all` would be a thirtieth of a small solve
             return True
-        if self.asked is not None:
+        needed, objective = bounds / DIGITS, self._game.objective
+        if self.asked is not None or (len(values) < _FEW_STATES and all((needed <= objective.least_reward).tolist())):
             self.is_met = True
             return True
-        supported = DIGITS * _least_sizes(solution, abs(values - self._game.objective.offset), bounds / DIGITS)
+        supported = DIGITS * _least_sizes(solution, abs(values - objective.offset), needed)
         self.is_met = all((bounds <= supported).tolist())
         if (
             self.is_met
             or (supported < np.maximum(_LOWEST_AIM * self._game.objective.default_eps, 8 * self.rounding)).any()
         ):
             return True
-        self.eps = np.minimum(self.eps, supported / 2)
+        self.eps, self._allowed = np.minimum(self.eps, supported / 2), None
         return False
 
 
@@ -99,7 +105,8 @@ def _least_sizes(solution: Solution, sizes: np.ndarray, needed: np.ndarray) -> n
                 break
         np.maximum(sizes, ahead, out=sizes)
     for player in np.flatnonzero((least() < needed) & (not game.is_time_varying)).tolist():
-        sizes[_barren_states(game, player, np.flatnonzero(sizes[:, player] < needed[player])), player] = np.inf
+        barren = _barren_states(game, player, np.flatnonzero(sizes[:, player] < needed[player]))
+        sizes[barren, player], solution.values[barren, player] = np.inf, objective.offset[player]
     return least()
 
 

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from markovgames.bellman.backup import Backup, Record, back_up_one_player, collect
+from markovgames.bellman.backup import Backup, Record, back_up_one_player, collect, measure_residual
 from markovgames.bellman.operator import BellmanOperator
 from markovgames.errors import NotConverged, TooLarge
 from markovgames.model.objective import DIGITS, annuity
@@ -102,7 +102,7 @@ class _Induction:
     def __init__(self, request: Request, stages: StageSolver | None) -> None:
         self._request, self._stages, self._game = request, stages, (game := request.game)
         self._operator = BellmanOperator(game, stages, game.num_players, request.threads, request.deadline)
-        self._regrets, self._checked_at = np.zeros(game.num_players), 0
+        self._checked_at = 0
         self._choices, first_mixed = np.empty((0, game.num_states), np.uint32), game.spaces.most_joints
         # Arrays from the standard library grow in place, so the policy never exists twice.
         self._starts, self._joints = array("q", range(first_mixed + 1)), array("I", range(first_mixed))
@@ -156,7 +156,6 @@ class _Induction:
             tickets = operator.apply(backup, min(sweeps, self._most_sweeps), self._record)
         except OutOfTime:
             raise self._out_of_time() from None
-        self._regrets = np.maximum(self._regrets, operator.take_regrets())
         record, held = self._record, len(self._joints)
         if count := collect(backup, record, done, tickets, len(self._starts) - 1, held):
             self._starts.frombytes(record.ends[:count].data.cast("B"))
@@ -170,20 +169,20 @@ class _Induction:
     def settled(self, method: str, allowed: np.ndarray | None = None) -> Solution | None:
         """The latest backup as a stationary policy, if its Bellman residual proves it an equilibrium."""
         objective, target, values = self._game.objective, self._request.target, self._operator.values
-        change = self.last_change.T
-        low, high = np.array([row.min() for row in change]), np.array([row.max() for row in change])
-        regrets = self._regrets * (allowed is None)  # the caller who sets `allowed` goes by the certificate
+        regrets = self._operator.worst_regrets * (allowed is None)  # a caller who sets `allowed` uses the certificate
+        low, high, _ = residual = np.empty((3, len(regrets)))
+        measure_residual(self._operator.previous_values.ravel(), values.ravel(), values.ravel(), residual)
         shift, error = objective.residual_bound(low, high + regrets, regrets)
         if (error > (target.allowed(values) if allowed is None else allowed)).any():
             return None
-        bounds = error + target.rounding + (self._regrets - regrets) * objective.effective_horizon
+        bounds = error + target.rounding + (self._operator.worst_regrets - regrets) * objective.effective_horizon
         solution = self._solution(Policy(self._play(1)), method, (values + (shift + objective.offset), bounds))
         return solution if allowed is not None or target.review(solution) else None
 
     def finished(self, cut: int) -> Solution | None:
         """All the backups as a policy, unless the target needs more."""
         objective, request = self._game.objective, self._request
-        bounds = self._regrets * objective.effective_horizon + objective.tail(cut) + objective.rounding
+        bounds = self._operator.worst_regrets * objective.effective_horizon + objective.tail(cut) + objective.rounding
         policy = Policy(self._play(self.done), request.valid_for if objective.is_truncated else None)
         solution = self._solution(policy, METHOD, (self._operator.values + objective.offset, bounds))
         return solution if request.target.review(solution) or not objective.is_truncated else None
@@ -204,7 +203,7 @@ class _Induction:
 
     def _solution(self, policy: Policy, method: str, proved: tuple[np.ndarray, np.ndarray] | None) -> Solution:
         stats = {"backups": self.done, "stages": self.done * self._game.num_states}
-        return make_solution(self._request, policy, method, proved, **stats, fallbacks=self._operator.fallbacks)
+        return make_solution(self._request, policy, method, proved, **stats, fallbacks=len(self._operator.fallbacks))
 
     def _out_of_time(self) -> NotConverged:
         game, is_cut = self._game, self._game.objective.is_truncated

@@ -181,8 +181,6 @@ class _Optimality:
         roughness = min(_ROUGHEST, _ROUGHNESS_PER_SWITCH * self._switches / len(greedy.values))
         # Squares of the residuals must neither overflow nor vanish.
         np.divide(greedy.residuals, self._unit, out=greedy.residuals)
-        if not self._game.can_terminate:  # then the values matter only up to a constant
-            np.subtract(greedy.residuals, np.clip(0.0, *least_and_most(greedy.residuals)), out=greedy.residuals)
         step = self._solver.solve(greedy.residuals, max(roughness, needed / 5))
         step *= self._unit
         if self._solver.mixes_slowly and self._switches and self._steps > 3:

@@ -254,7 +254,7 @@ def _solve(program: _Program, request: Request, stats: dict[str, int]) -> np.nda
         # Calling back into Python also lets Ctrl-C in.
         highs.cbMipInterrupt.subscribe(lambda event: report_progress("branching", event.data_out.mip_node_count))
         highs.passModel(model)
-        highs.run()
+        _run(highs)
         stats["programs"] += 1
         stats["nodes"] += max(highs.getInfo().mip_node_count, 0)
         if highs.getModelStatus() == highspy.HighsModelStatus.kOptimal:
@@ -264,6 +264,15 @@ def _solve(program: _Program, request: Request, stats: dict[str, int]) -> np.nda
     return None
 
 
+def _run(highs: "highspy.Highs") -> None:
+    """HiGHS keeps its threads between runs, and a forked child would wait for them for ever. So they go each time."""
+    highs.resetGlobalScheduler(False)
+    try:
+        highs.run()
+    finally:
+        highs.resetGlobalScheduler(True)
+
+
 def _polished(highs: "highspy.Highs", binaries: int) -> np.ndarray:
     """The solution, solved again with its binaries rounded, since slackening magnifies what they are off by."""
     unknowns = np.array(highs.getSolution().col_value)
@@ -271,7 +280,7 @@ def _polished(highs: "highspy.Highs", binaries: int) -> np.ndarray:
     highs.changeColsBounds(binaries, columns, unknowns[columns].round(), unknowns[columns].round())
     highs.setOptionValue("solve_relaxation", True)
     highs.setOptionValue("primal_feasibility_tolerance", _TOLERANCE / 10)
-    highs.run()
+    _run(highs)
     solved = highs.getModelStatus().name == "kOptimal"
     return np.array(highs.getSolution().col_value) if solved else unknowns
 

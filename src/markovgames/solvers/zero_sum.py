@@ -146,7 +146,8 @@ class _Shapley:
         # The first values are all 0, so that backup need not read the transitions.
         operator.apply(self._backup if operator.done else self._backup._replace(discount=frozen(np.zeros(2))))
         low, high = least_and_most(np.subtract(operator.values[:, 0], self.values, out=self._residuals))
-        first, second = operator.take_regrets().tolist()
+        first, second = operator.worst_regrets.tolist()
+        operator.forget_regrets()
         return low - second, high + first, first + second
 
     def take_newton_step(self, needed: float) -> None:
@@ -182,7 +183,7 @@ class _Shapley:
         operator = self._operator
         return {
             "stages": operator.done * len(self.values),
-            "fallbacks": operator.fallbacks,
+            "fallbacks": len(operator.fallbacks),
             "sweeps": self._solver.sweeps,
         }
 

@@ -70,11 +70,14 @@ def _allowed_regret(stage: Stage, player: int, size: int) -> float:
 
 @inlined
 def _is_plainly_accurate(stage: Stage) -> bool:
-    accuracy, plainly = stage.accuracy, True
+    accuracy = stage.accuracy
     for player in range(len(stage.counts)):
-        scale = max(abs(stage.values[player]), accuracy.floor[player])
-        plainly &= stage.regrets[player] <= min(accuracy.absolute[player], accuracy.relative[player] * scale)
-    return plainly
+        regret = stage.regrets[player]
+        if not regret <= 0:
+            scale = max(abs(stage.values[player]), accuracy.floor[player])
+            if not regret <= min(accuracy.absolute[player], accuracy.relative[player] * scale):
+                return False
+    return True
 
 
 @subroutine
@@ -110,6 +113,13 @@ def _cap_payoffs(stage: Stage, size: int) -> bool:
     return capped
 
 
+@subroutine
+def _restore_payoffs(stage: Stage) -> None:
+    players = len(stage.counts)
+    for player in range(players):
+        set_multiple(stage.payoffs[player], 1.0, stage.payoffs[players + player], count_joints(stage))
+
+
 @inlined
 def solve_stage(stage: Stage, rule: Rule, state: int, supplied: int) -> int:
     """Write an equilibrium that passes its check into `stage`, and return its size; or return 0.
@@ -124,9 +134,8 @@ def solve_stage(stage: Stage, rule: Rule, state: int, supplied: int) -> int:
         if attempt == 0 and size > 0 and (supplied > 0 or _is_plainly_accurate(stage)):
             return size
         if capped:
-            capped, players = False, len(stage.counts)
-            for player in range(players):
-                set_multiple(stage.payoffs[player], 1.0, stage.payoffs[players + player], count_joints(stage))
+            capped = False
+            _restore_payoffs(stage)
             if size > 0:
                 continue
         if size > 0 and excess_regret(stage, size) <= 1:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from markovgames.bellman.backup import measure_residual
 from markovgames.errors import NotConverged
 from markovgames.model.policy.policy import Policy
 from markovgames.runtime.deadline import OutOfTime
@@ -67,8 +68,9 @@ class Driver:
         return None
 
     def _consider(self, candidate: Candidate) -> Solution | None:
-        target, (values, error) = self.request.target, self._prove(candidate)
-        if (error <= target.allowed(candidate.values, _NOISE)).all():
+        target, (shift, error) = self.request.target, self._prove(candidate)
+        if all((error <= target.allowed(candidate.values, _NOISE)).tolist()):
+            values = candidate.followed.reshape(candidate.values.shape) + (shift + self.problem.value_offset)
             solution = self._solution(candidate.method, candidate.strategy, (values, error + target.rounding))
             if target.review(solution):
                 return solution
@@ -77,13 +79,10 @@ class Driver:
         return None
 
     def _prove(self, candidate: Candidate) -> tuple[np.ndarray, np.ndarray]:
-        """The strategy's true values, and (players,) a bound on both their error and its gap."""
-        values, objective = candidate.values, self.request.game.objective
-        followed, best = candidate.followed.reshape(values.shape), candidate.best.reshape(values.shape)
-        shift, error = objective.residual_bound(
-            (followed - values).min(axis=0), (best - values).max(axis=0), (best - followed).max(axis=0)
-        )
-        return followed + (shift + objective.offset), error
+        """As `Objective.residual_bound`."""
+        low, high, regret = residual = np.empty((3, self.request.game.num_players))
+        measure_residual(candidate.values.ravel(), candidate.followed.ravel(), candidate.best.ravel(), residual)
+        return self.request.game.objective.residual_bound(low, high, regret)
 
     def failure(self, method: str) -> NotConverged:
         """The error to raise once `attempt` has found nothing."""

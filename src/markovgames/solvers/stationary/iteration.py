@@ -60,6 +60,7 @@ class StageIteration:
         self._driver, self.values = driver, driver.problem.zero_values()
         self._stages = NashStages(driver.request, absolute_accuracy(driver.request.game.num_players))
         self._means = self.strategy, self.values  # over the latest sweeps
+        self._eps: np.ndarray | None = None  # for which the stages' accuracy is set
         self.is_calm = False  # whether the last sweep left every support as it was
 
     @property
@@ -80,13 +81,14 @@ class StageIteration:
         problem, request, record, idle = self._driver.problem, self._driver.request, np.inf, 0
         self._means = self.strategy.copy(), self.values.copy()
         game = request.game
+        request.deadline.check()
         with BellmanOperator(game, self._stages, game.num_players, request.threads, request.deadline) as operator:
             while idle < patience:
                 before = self.strategy > 0
                 now = self._sweep(operator)
-                yield Candidate("iteration", self.strategy.copy(), self.values, now, now + operator.take_regrets())
+                yield Candidate("iteration", self.strategy.copy(), self.values, now, now + operator.worst_regrets)
                 change = now - self.values
-                drift = 0 if game.objective.can_terminate else change.mean(axis=0)
+                drift = 0 if game.objective.can_terminate else change.sum(axis=0) / len(change)
                 residual = (abs(change - drift) / problem.units).sum()
                 record, idle = (residual, 0) if residual < record / 2 else (record, idle + 1)
                 self.values = self.values + share * change
@@ -98,15 +100,18 @@ class StageIteration:
                     self._forget(np.logical_or.reduceat(switched, problem.firsts[:: now.shape[1]]))
 
     def _sweep(self, operator: BellmanOperator) -> np.ndarray:
-        driver, request, fallbacks = self._driver, self._driver.request, operator.fallbacks
-        request.deadline.check()
-        self._stages.accuracy.absolute[:] = STAGE_SHARE * request.target.eps / request.game.objective.effective_horizon
+        driver, request = self._driver, self._driver.request
+        if self._eps is not request.target.eps:
+            self._eps = request.target.eps
+            self._stages.accuracy.absolute[:] = STAGE_SHARE * self._eps / request.game.objective.effective_horizon
         operator.values[:] = self.values
+        operator.forget_regrets()
         operator.apply(driver.problem.backup)
         self._stages.sticky[0] = True
         driver.counts["sweeps"] += 1
-        if operator.fallbacks > fallbacks:
-            driver.counts["fallbacks"] += operator.fallbacks - fallbacks
+        if operator.fallbacks:
+            driver.counts["fallbacks"] += len(operator.fallbacks)
+            operator.fallbacks.clear()
         return operator.values.copy()
 
     def _forget(self, states: np.ndarray) -> None:

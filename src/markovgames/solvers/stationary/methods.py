@@ -9,11 +9,13 @@ from markovgames.solvers.stationary.expectations import damped_sweep
 from markovgames.solvers.stationary.homotopy.elimination import Conditions, Eliminator
 from markovgames.solvers.stationary.homotopy.paths import Logit, Tracing
 from markovgames.solvers.stationary.homotopy.tracker import follow_curve
-from markovgames.solvers.stationary.newton import newton_steps
+from markovgames.solvers.stationary.newton import Evaluated, newton_steps
 from markovgames.solvers.stationary.problem import Problem
 
 # Long strides at first break the ties between like players, around which short ones would circle.
 _RATES = np.geomspace(1e4, 300, 160)
+_NEAR = 0.01  # in probability
+_NEARLY_AN_EQUILIBRIUM = 1e-2  # regret, as a share of the range of rewards
 
 
 def newton(
@@ -70,6 +72,15 @@ def _relax(problem: Problem, strategy: np.ndarray, values: np.ndarray, rates: np
             values[:] = problem.mirror_cells(values.ravel()).reshape(values.shape)
 
 
+def polish(driver: Driver, strategy: np.ndarray) -> Iterator[Candidate]:
+    """For a strategy that is nearly an equilibrium. Where actions tie, pivoting could jump to a distant one."""
+    point = Evaluated(driver.problem, strategy, driver.problem.zero_values())
+    if point.regrets.max() < _NEARLY_AN_EQUILIBRIUM:
+        for candidate in support_newton(driver, strategy, point.values):
+            if abs(candidate.strategy - strategy).max() <= _NEAR:
+                yield candidate
+
+
 def damped_newton(
     driver: Driver, strategy: np.ndarray, values: np.ndarray, caution: float = 1.0
 ) -> Iterator[Candidate]:
@@ -87,9 +98,17 @@ def tracing(driver: Driver, prior: np.ndarray, caution: float = 1.0) -> Iterator
 
 
 def logit(driver: Driver, caution: float = 1.0) -> Iterator[Candidate]:
-    return _along(
-        driver, "logit", Logit(driver.problem, 1 / driver.problem.units), np.geomspace(1e2, 1e11, 13), caution
-    )
+    """Any equilibrium that a logit path leads near. Each player's precision is in its own units, which is easier."""
+    path = Logit(driver.problem, 1 / driver.problem.units)
+    return _along(driver, "logit", path, np.geomspace(1e2, 1e11, 13), caution)
+
+
+def logit_limit(driver: Driver, caution: float = 1.0) -> Iterator[Candidate]:
+    """The end of the branch on which all players have the same precision, and no other equilibrium."""
+    problem, spread = driver.problem, driver.problem.game.objective.spread
+    unit = spread.min(where=spread > 0, initial=problem.units.max())
+    path = Logit(problem, np.full(len(spread), 1 / unit))
+    return _along(driver, "logit", path, np.geomspace(1e4, 1e11, 8), caution, _NEAR)
 
 
 def most_steps(size: int) -> int:
@@ -97,8 +116,13 @@ def most_steps(size: int) -> int:
     return 3000 + 100 * size
 
 
-def _along(driver: Driver, name: str, path: Logit | Tracing, marks: np.ndarray, caution: float) -> Iterator[Candidate]:
-    """Follow a path, and each time its parameter passes a mark, try to jump to its end by Newton's method."""
+def _along(
+    driver: Driver, name: str, path: Logit | Tracing, marks: np.ndarray, caution: float, reach: float = np.inf
+) -> Iterator[Candidate]:
+    """Follow a path, and each time its parameter passes a mark, try to jump to its end by Newton's method.
+
+    A jump counts only if it moves no probability by more than `reach`.
+    """
     problem, passed = driver.problem, 0
 
     def finish(point: np.ndarray, patience: int) -> Iterator[Candidate]:
@@ -107,7 +131,8 @@ def _along(driver: Driver, name: str, path: Logit | Tracing, marks: np.ndarray, 
         yield driver.candidate(name, strategy, values, q_values)
         # Near the end, an action outside the support has less probability than shortfall.
         shortfalls = (problem.maxima(q_values)[problem.cells] - q_values) / problem.units[problem.players]
-        yield from newton(driver, problem.normalise(strategy * (strategy >= shortfalls)), values, patience, name)
+        jumps = newton(driver, problem.normalise(strategy * (strategy >= shortfalls)), values, patience, name)
+        yield from (jump for jump in jumps if abs(jump.strategy - strategy).max() <= reach)
 
     for point in follow_curve(path.linearise, path.start(), marks[-1], most_steps(problem.size), caution):
         driver.counts["path_steps"] += 1

@@ -41,7 +41,7 @@ def _full_plan(driver: Driver) -> Plan:
     if iteration:
         yield iteration.run(1.0, _PATIENCE)
     # Most games are solved by now, and never load the rest.
-    from markovgames.solvers.stationary.methods import damped_newton, logit, newton, support_newton, tracing
+    from markovgames.solvers.stationary.methods import damped_newton, logit, newton, polish, support_newton, tracing
 
     def best_values() -> np.ndarray:
         return driver.best.values if driver.best else problem.zero_values()
@@ -58,6 +58,7 @@ def _full_plan(driver: Driver) -> Plan:
             yield newton(driver, *iteration.centre(), patience=2)
 
     if start is not None:
+        yield polish(driver, start)
         yield newton(driver, start, problem.zero_values())
         yield tracing(driver, start) if small else damped_newton(driver, start, best_values())
     elif iteration and iteration.is_calm:
@@ -76,14 +77,14 @@ def _full_plan(driver: Driver) -> Plan:
 
 
 def _plan_of(driver: Driver, method: str) -> Plan:
-    from markovgames.solvers.stationary.methods import damped_newton, logit, tracing
+    from markovgames.solvers.stationary.methods import damped_newton, logit_limit, tracing
 
     problem = driver.problem
     if method == "iteration":
         iteration, patience = StageIteration(driver), _PATIENCE + 2 * problem.game.objective.effective_horizon.max()
         yield from (iteration.run(share, patience / share) for share in (1.0, *_DAMPINGS))
     elif method == "logit":
-        yield from (logit(driver, caution) for caution in CAUTIONS)
+        yield from (logit_limit(driver, caution) for caution in CAUTIONS)
     elif method == "tracing":
         yield tracing(driver, problem.uniform())
         for round_ in range(_ROUNDS):

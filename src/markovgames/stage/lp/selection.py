@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovgames.runtime.compilation import inlined
+from markovgames.runtime.compilation import inlined, subroutine
 from markovgames.runtime.vectors import add_multiple, extremes, fill, first_largest, set_multiple
 from markovgames.stage.lp.program import Program, optimise
 from markovgames.stage.lp.simplex import Simplex, new_simplex
@@ -185,6 +185,15 @@ def _find_pure(stage: Stage, rule: LinearRule) -> int:
     return joint if not rule.egalitarian and is_pure_equilibrium(stage, joint) else -1
 
 
+@subroutine
+def _reach(stage: Stage, rule: LinearRule) -> float:
+    """The size past which a payoff is outlying."""
+    best, size = first_largest(rule.objective, count_joints(stage)), 0.0
+    for player in range(len(stage.counts)):
+        size += abs(stage.payoffs[player, best]) + stage.accuracy.floor[player]
+    return _OUTLYING * size
+
+
 @inlined
 def solve_linear(stage: Stage, rule: LinearRule, state: int, warm: bool, minimax: bool) -> int:
     """Write an unchecked answer into `stage`, and return its size or 0. Unless `minimax`, the welfare must be set."""
@@ -195,17 +204,14 @@ def solve_linear(stage: Stage, rule: LinearRule, state: int, warm: bool, minimax
         summed, floors, lead, noise = stage.counts[0], stage.counts[1], _pose_minimax(stage, rule), leeway
     else:
         low, high = extremes(rule.objective, summed)
-        scale, best, reach = 1 / (high - low) if high - low > 1e-300 else 0.0, 0, 0.0
+        scale = 1 / (high - low) if high - low > 1e-300 else 0.0
         for joint in range(summed):
             rule.simplex.costs[joint] = (high - rule.objective[joint]) * scale
-            best = joint if rule.objective[joint] == high else best
-        for player in range(len(stage.counts)):
-            reach += _OUTLYING * (abs(stage.payoffs[player, best]) + stage.accuracy.floor[player])
         if rule.egalitarian:
             floors = len(stage.counts)
-            _pose_egalitarian(stage, rule, reach)
-        elif 0 < reach * scale < 1:
-            noise *= reach * scale
+            _pose_egalitarian(stage, rule, _reach(stage, rule))
+        elif high - low > _OUTLYING * abs(high):
+            noise *= min(1.0, _reach(stage, rule) * scale)
     program = Program(summed, floors, lead < 0, leeway, noise, rule.shortfalls, rule.levels)
     rule.bases[state, 0, 1] *= warm
     support, size = optimise(stage, rule.simplex, program, rule.bases[state])
