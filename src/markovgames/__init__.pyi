@@ -28,6 +28,7 @@ from .model.game import Game as Game
 from .model.noise import Bernoulli as Bernoulli
 from .model.noise import Gaussian as Gaussian
 from .model.policy.policy import Policy as Policy
+from .model.shocks import Shocks as Shocks
 from .model.spaces import Spaces as Spaces
 from .runtime.progress import observe as observe
 from .solvers.solution import Solution as Solution

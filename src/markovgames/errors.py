@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from markovgames.certificate.shocks import ShockCertificate
     from markovgames.solvers.solution import Solution
 
 
@@ -46,9 +47,9 @@ class AccuracyWarning(RuntimeWarning):
 class NotConverged(RuntimeError):
     """A solver could not prove its answer. `solution` is the best that it found."""
 
-    def __init__(self, reason: str, solution: Solution) -> None:
+    def __init__(self, reason: str, solution: Solution | ShockCertificate) -> None:
         super().__init__(reason)
-        self.solution = solution
+        self.solution: Any = solution
 
     @property
     def gap(self) -> float:
@@ -56,7 +57,7 @@ class NotConverged(RuntimeError):
         return self.solution.certificate.perfect_gap
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.solution)
+        return type(self), (str(self), self.solution), vars(self)
 
 
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:

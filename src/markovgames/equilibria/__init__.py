@@ -1,8 +1,9 @@
 """More than one stationary equilibrium: searching, starting from a policy, following a parameter, and logit play."""
 
+from markovgames.certificate.shocks import ShockCertificate
 from markovgames.equilibria.finding import follow, from_policy, search, symmetric
 from markovgames.equilibria.quantal import LogitEquilibrium, LogitPath, logit, logit_path
-from markovgames.equilibria.shocks import ShockCertificate, certify_with_shocks, with_shocks
+from markovgames.equilibria.shocks import certify_with_shocks, with_shocks
 
 __all__ = [
     "LogitEquilibrium",

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from markovgames.certificate.certificate import Certificate, certify
+from markovgames.certificate.shocks import each_players_decisions
 from markovgames.equilibria.requests import nash_request
+from markovgames.equilibria.smoothing import Checked, Part, candidates, warn_if_unresolved
 from markovgames.errors import InvalidInput, NotConverged
 from markovgames.model.game import Game
+from markovgames.model.objective import DIGITS
+from markovgames.model.policy.play import first_step, play_summary
 from markovgames.model.policy.policy import Policy
+from markovgames.model.summary import Facts, Summarized, Summary
 from markovgames.runtime.deadline import OutOfTime
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.progress import report_progress
@@ -21,33 +27,67 @@ from markovgames.solvers.solution import make_solution
 from markovgames.solvers.stationary.homotopy.paths import Logit
 from markovgames.solvers.stationary.homotopy.tracker import CAUTIONS, follow_curve, settle
 from markovgames.solvers.stationary.methods import most_steps
-from markovgames.solvers.stationary.newton import Evaluated
 from markovgames.solvers.stationary.problem import Problem
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_LARGEST_RESIDUAL = 1e-6
 _RESOLUTION = 0.05  # fine enough that straight lines between the points draw the path
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LogitEquilibrium:
-    game: Game
+class LogitEquilibrium(Summarized):
+    """A policy that is the logit response to its own Q-values.
+
+    Attributes
+    ----------
+    precision : float
+    certificate : Certificate
+        The policy's true values, and how far it is from a Nash equilibrium.
+    residuals : ndarray, shape (states, players)
+        The most that a probability differs from the logit response to the policy's exact Q-values.
+    """
+
     precision: float
-    policy: Policy
-    values: np.ndarray  # (states, players) the policy's true values
-    residual: float  # the most that a probability differs from the logit response to the policy's exact q_values
+    certificate: Certificate
+    residuals: np.ndarray
+
+    @property
+    def game(self) -> Game:
+        return self.certificate.game
+
+    @property
+    def policy(self) -> Policy:
+        return self.certificate.policy
+
+    @property
+    def values(self) -> np.ndarray:
+        """(states, players) the policy's true values."""
+        return self.certificate.values
 
     @property
     def value(self) -> np.ndarray:
         """(players,) from the initial distribution."""
-        return self.game.initial @ self.values
+        return self.certificate.value
 
-    @cached_property
-    def certificate(self) -> Certificate:
-        """How far the policy is from a Nash equilibrium."""
-        return certify(self.game, self.policy, "nash")
+    @property
+    def residual(self) -> float:
+        """The largest of `residuals`."""
+        return float(self.residuals.max())
+
+    def facts(self) -> Facts:
+        """The certificate's facts, the precision and the residual."""
+        logit = f"precision {self.precision:g}; probabilities within {self.residual:.2g} of their logit response"
+        return [*self.certificate.facts(), ("Logit", logit)]
+
+    def summary(self, show: int = 10) -> Summary:
+        """The facts, above the values and play of the first `show` states."""
+        return play_summary(self.facts(), self.policy, self.values, show)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The precision, the certificate and the play, as `markovgames equilibria --precision --json` prints them."""
+        fields = {"precision": self.precision, "residual": self.residual, **self.certificate.to_dict()}
+        return {**fields, "policy": first_step(self.policy)}
 
     def __repr__(self) -> str:
         value = np.array2string(self.value, precision=6, separator=", ")
@@ -86,47 +126,90 @@ class LogitPath:
 def logit(game: Game, precision: float, *, time_limit: float | None = None) -> LogitEquilibrium:
     """The first equilibrium with this precision on the branch that starts at uniform play.
 
-    A Q-value is the reward plus the discounted value of going on in the same way, in plain units.
+    Parameters
+    ----------
+    game : Game
+    precision : float
+        It multiplies Q-values, which are the reward plus the discounted value of going on in the same way.
+    time_limit : float, optional
+        Seconds, by default 60.
+
+    Returns
+    -------
+    LogitEquilibrium
     """
     return _trace(game, precision, time_limit, np.inf).end
 
 
 def logit_path(game: Game, precision: float, *, time_limit: float | None = None) -> LogitPath:
-    """The branch of logit equilibria from uniform play, at precision 0, until it first reaches `precision`."""
+    """The branch of logit equilibria from uniform play, at precision 0, until it first reaches `precision`.
+
+    Parameters
+    ----------
+    game, precision, time_limit
+        As for `logit`.
+
+    Returns
+    -------
+    LogitPath
+    """
     return _trace(game, precision, time_limit, _RESOLUTION)
 
 
-def _trace(game: Game, precision: float, time_limit: float | None, resolution: float) -> LogitPath:
-    request = nash_request(game, None, time_limit)
-    if not 0 <= precision < np.inf:
-        raise InvalidInput(
-            f'precision must be finite and at least 0, not {precision}; for the limit, solve with method="logit"'
-        )
-    problem = Problem(game, request.deadline)
-    unit = float(problem.units.max())
-    path = Logit(problem, np.full(game.num_players, 1 / unit))
-    points: list[np.ndarray] = []
-    with suppress(OutOfTime):
+class _Tracer:
+    """Follows the path in each part of a game that it is given, and keeps the last."""
+
+    def __init__(self, resolution: float) -> None:
+        self._resolution = resolution
+        self.points: list[np.ndarray] = []
+
+    def propose(self, part: Part) -> Iterator[np.ndarray]:
+        problem = Problem(part.request.game, part.request.deadline)
+        stop = float((problem.units / part.scale).max())
+        sharpness = 1 / (part.scale * stop) if stop else 1 / problem.units
+        path, rate = Logit(problem, sharpness), float(sharpness.max())
         for caution in CAUTIONS:
-            points = []
+            self.part, self.path, self.rate, self.points = part, path, rate, []
             for point in follow_curve(
-                path.linearise, path.start(), precision * unit, most_steps(problem.size), caution, resolution
+                path.linearise, path.start(), stop, most_steps(problem.size), caution, self._resolution
             ):
-                points.append(point)
-                require_memory(2 * len(points) * point.nbytes, "the logit path", "lower the precision")
-                report_progress("following the logit path", point[-1] / unit, precision)
-            if points[-1][-1] < precision * unit:
-                continue
-            points[-1] = settle(path.linearise, points[-1])
-            end = _check(problem, precision, path.strategy(points[-1]), path.values(points[-1]))
-            if end.residual <= _LARGEST_RESIDUAL:
-                return LogitPath(
-                    np.array([point[-1] / unit for point in points[:-1]] + [precision]),
-                    np.array([path.strategy(point) for point in points]),
-                    np.array([path.values(point) for point in points]) + problem.value_offset,
-                    end,
-                )
-    strategy, reached = (path.strategy(points[-1]), points[-1][-1] / unit) if points else (problem.uniform(), 0)
+                self.points.append(point)
+                require_memory(2 * len(self.points) * point.nbytes, "the logit path", "lower the precision")
+                report_progress("following the logit path", point[-1] * rate, stop * rate)
+            if point[-1] >= stop:
+                self.points[-1] = settle(path.linearise, point)
+                yield path.strategy(self.points[-1])
+
+    def path_to(self, end: LogitEquilibrium) -> LogitPath:
+        """States outside the part have so much at stake that they play as at the end from the least precision on."""
+        entries, path, points, game = self.part.entries, self.path, self.points, end.game
+        states = np.logical_or.reduceat(entries, game.spaces.action_starts[: -1 : game.num_players])
+        probabilities, values = (np.stack([table] * len(points)) for table in (end.policy.marginals(), end.values))
+        for index, point in enumerate(points[:-1]):
+            probabilities[index, entries] = path.strategy(point)
+            values[index, states] = path.values(point) + path.problem.value_offset + self.part.offset
+        precisions = np.array([point[-1] * self.rate for point in points[:-1]] + [end.precision])
+        return LogitPath(precisions, probabilities, values, end)
+
+
+def _trace(game: Game, precision: float, time_limit: float | None, resolution: float) -> LogitPath:
+    request, tracer = nash_request(game, None, time_limit), _Tracer(resolution)
+    if not (isinstance(precision, Real) and 0 <= precision < np.inf):
+        raise InvalidInput(
+            f'precision must be finite and at least 0, not {precision!r}; for the limit, solve with method="logit"'
+        )
+    strategy, reached = Policy.uniform(game).marginals(), 0.0
+    with suppress(OutOfTime), np.errstate(all="ignore"):
+        scale = 1 / np.full(game.num_players, float(precision))
+        for checked, passes in candidates(request, scale, tracer.propose, lambda each: _check(game, precision, each)):
+            if passes:
+                warn_if_unresolved(checked)
+                return tracer.path_to(LogitEquilibrium(float(precision), checked.certificate, checked.residuals))
+            strategy = checked.certificate.policy.marginals()
+    if tracer.points:
+        strategy = strategy * ~_cells_of(game, tracer.part.entries)
+        strategy[tracer.part.entries], reached = tracer.path.strategy(tracer.points[-1]), tracer.points[-1][-1]
+        reached *= tracer.rate
     cause, advice = "rounding or a sharp bend hid the logit path", "lower the precision"
     if request.deadline.passed:
         cause, advice = f"the time limit of {request.deadline.seconds:g} s passed", "raise time_limit"
@@ -134,8 +217,18 @@ def _trace(game: Game, precision: float, time_limit: float | None, resolution: f
     raise NotConverged(f"{cause} at precision {reached:.6g} of {precision:g}; {advice}", last)
 
 
-def _check(problem: Problem, precision: float, strategy: np.ndarray, values: np.ndarray) -> LogitEquilibrium:
-    exact = Evaluated(problem, strategy, values)
-    residual = float(abs(problem.softmax(precision * exact.q_values)[0] - strategy).max())
-    policy = Policy.from_marginals(problem.game, strategy)
-    return LogitEquilibrium(problem.game, float(precision), policy, exact.values + problem.value_offset, residual)
+def _cells_of(game: Game, entries: np.ndarray) -> np.ndarray:
+    """(entries,) marks all the actions of the cells that have any of `entries`."""
+    return np.logical_or.reduceat(entries, game.spaces.action_starts[:-1]).repeat(game.actions.ravel())
+
+
+def _check(game: Game, precision: float, strategy: np.ndarray) -> tuple[Checked[Certificate], np.ndarray]:
+    """Where rounding hides the logit response, the policy must at least be a best response."""
+    certificate = certify(game, Policy.from_marginals(game, strategy), "nash")
+    residuals, regrets = np.empty((2, *game.actions.shape))
+    for player, decisions in enumerate(each_players_decisions(game, strategy)):
+        q_values = decisions.choice_values(certificate.centred_values[:, player])
+        residuals[:, player] = decisions.residuals(decisions.best_probabilities("logit", q_values, precision))
+        earned = decisions.by_state(decisions.probabilities * q_values)
+        regrets[:, player] = np.maximum.reduceat(q_values, decisions.firsts) - earned
+    return Checked(certificate, residuals), (residuals > DIGITS) & (regrets > DIGITS * certificate.sizes)

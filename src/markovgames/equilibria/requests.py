@@ -1,8 +1,7 @@
 """The checks that this package's functions share."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.certificate.certificate import require_game
 from markovgames.errors import InvalidInput, InvalidPolicy
@@ -12,7 +11,7 @@ from markovgames.solvers.solution import Request
 from markovgames.solvers.solve import SEARCH_SECONDS, make_request
 
 
-def nash_request(game: Game, eps: Any, time_limit: float | None, seed: int = 0) -> Request:
+def nash_request(game: Game, eps: ArrayLike | None, time_limit: float | None, seed: int = 0) -> Request:
     require_game(game)
     if (game.horizon or 1) > 1:
         raise InvalidInput(

@@ -1,186 +1,197 @@
-"""Games in which each player privately sees an independent logit shock to the reward of each of its actions.
+"""Markov perfect equilibria of games in which each player privately sees a shock to the reward of each action."""
 
-The shocks are Gumbel with scale σ. A player who follows a threshold rule with choice probabilities p expects a shock
-of σ·(γ + entropy of p), where γ is Euler's constant (Hotz and Miller). Its best rule has p ∝ exp(Q-value / σ).
-"""
-
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy.special import entr
+from numpy.typing import ArrayLike
 
+from markovgames.certificate.shocks import ShockCertificate, certify_shocks
 from markovgames.equilibria.requests import nash_request, strategy_of
-from markovgames.errors import InvalidInput, InvalidPolicy, NotConverged
+from markovgames.equilibria.smoothing import Checked, Part, candidates, warn_if_unresolved
+from markovgames.errors import AccuracyWarning, InvalidInput, NotConverged
 from markovgames.model.game import Game
+from markovgames.model.objective import DIGITS
 from markovgames.model.policy.policy import Policy
-from markovgames.model.validation import as_numbers
-from markovgames.runtime.deadline import Deadline, OutOfTime
+from markovgames.model.shocks import Shocks, check_shocks
+from markovgames.runtime.deadline import OutOfTime
 from markovgames.runtime.progress import report_progress
-from markovgames.solvers.solution import make_solution
+from markovgames.solvers.solution import Request
 from markovgames.solvers.stationary.homotopy.paths import Logit
 from markovgames.solvers.stationary.homotopy.tracker import CAUTIONS, follow_curve, settle
 from markovgames.solvers.stationary.methods import most_steps
 from markovgames.solvers.stationary.newton import Chains
 from markovgames.solvers.stationary.problem import Problem
 
-_MOST_IMPROVEMENTS = 100
 _PATIENCE = 25  # sweeps in which the change must halve
+_NEWTON_PATIENCE = 8  # steps, likewise
+_LONGEST_STEP = 0.3  # the most that one of Newton's steps moves a probability
+_SETTLED, _NEARLY_SETTLED = 1e-9, 1e-5  # moves of a probability; the second counts where rounding allows no better
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ShockCertificate:
-    """Choice probabilities, with their values and gaps in the game with shocks."""
+class ShockSolver:
+    """Ways to an equilibrium. They meet on `path`, whose choices sharpen from uniform until τ is `stop`."""
 
-    game: Game
-    policy: Policy  # the choice probabilities, as the others and an observer see them
-    scale: np.ndarray  # (players,)
-    values: np.ndarray  # (states, players) including the expected shocks
-    gaps: np.ndarray  # (states, players) what the best response to the shocks and the others gains
-    choice_values: np.ndarray  # (entries,) each action's Q-value before its own shock, like `policy.marginals()`
-    error: np.ndarray  # (players,) a bound on what iteration left in `values` and `gaps`
+    def __init__(self, problem: Problem, shocks: Shocks) -> None:
+        self.problem, self.stop = problem, max(1.0, float((problem.units / shocks.scale).max()))
+        self.path = Logit(problem, 1 / (self.stop * shocks.scale), shocks)
+        self.scales = shocks.scale[problem.players]
 
-    gap_kind = "exact"
+    @classmethod
+    def of_part(cls, part: Part, shocks: Shocks) -> "ShockSolver":
+        problem = Problem(part.request.game, part.request.deadline, part.request.orbits)
+        return cls(problem, Shocks(shocks.law, part.scale, shocks.mean_zero))
 
-    @property
-    def value(self) -> np.ndarray:
-        """(players,) from the initial distribution."""
-        return self.game.initial @ self.values
+    def point_of(self, strategy: np.ndarray) -> np.ndarray:
+        """These probabilities with their own values."""
+        problem, path = self.problem, self.path
+        choices = path.law.choose(problem, path.law.invert(problem.mirror(strategy)))
+        value_jacobian = problem.value_jacobian_matrix(problem.value_jacobian(choices.strategy))
+        flows = path.earnings(choices, problem.q_values(choices.strategy, problem.zero_values()))
+        values = Chains(problem, choices.strategy, value_jacobian, alike=True).accumulate(flows)
+        return path.point(choices.indices, values, self.stop)
 
-    @property
-    def gap(self) -> float:
-        """The largest gain of any player from the initial distribution."""
-        return max(0.0, float((self.game.initial @ self.gaps).max()))
-
-    @property
-    def perfect_gap(self) -> float:
-        """The largest gain of any player from any state."""
-        return max(0.0, float(self.gaps.max()))
-
-    def __repr__(self) -> str:
-        value = np.array2string(self.value, precision=6, separator=", ")
-        return (
-            f"ShockCertificate(Nash with logit shocks; {self.policy.describe()}; "
-            f"value={value}, exact perfect_gap={self.perfect_gap:.3g})"
-        )
-
-
-class _Shocked:
-    def __init__(self, game: Game, scale: Any, mean_zero: bool, deadline: Deadline) -> None:
-        given = as_numbers(scale, "scale", InvalidInput)
-        if given.shape not in ((), (game.num_players,)) or not (np.isfinite(given) & (given > 0)).all():
-            raise InvalidInput(f"scale must be a positive number, or one for each player, not {scale!r}")
-        self.problem, self.scale = Problem(game, deadline), np.full(game.num_players, given)
-        self.mean = self.scale * (0.0 if mean_zero else np.euler_gamma)
-        self._by_entry = self.scale[self.problem.players]
-
-    def respond(self, q_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The best choice probabilities, and (states, players) what they earn."""
-        strategy, log_totals = self.problem.softmax(q_values / self._by_entry)
-        return strategy, self.scale * log_totals.reshape(-1, len(self.scale)) + self.mean
-
-    def earnings(self, strategy: np.ndarray, q_values: np.ndarray) -> np.ndarray:
-        return (
-            self.problem.sums(strategy * q_values + self._by_entry * entr(strategy)).reshape(-1, len(self.scale))
-            + self.mean
-        )
-
-    def certify(self, strategy: np.ndarray) -> ShockCertificate:
-        """Each player's best response is found by policy iteration, which here is Newton's method."""
-        problem, game, duration = self.problem, self.problem.game, self.problem.game.objective.effective_horizon
-        value_jacobian = problem.value_jacobian_matrix(problem.value_jacobian(strategy))
-        rewards = problem.q_values(strategy, problem.zero_values())
-
-        def evaluate(own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            values = Chains(problem, own, value_jacobian).accumulate(self.earnings(own, rewards).ravel())
-            return values.reshape(game.actions.shape), rewards + value_jacobian @ values
-
-        values, q_values = best, best_q_values = evaluate(strategy)
-        for _ in range(_MOST_IMPROVEMENTS):
-            previous, (best, best_q_values) = best, evaluate(self.respond(best_q_values)[0])
-            if (abs(best - previous) <= 1e-13 * duration * (abs(best).max(axis=0) + self.scale)).all():
+    def newton(
+        self, point: np.ndarray, correct: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> tuple[np.ndarray, bool]:
+        """Where damped Newton steps lead, and whether they settled. `correct` gives the full step in another game."""
+        strategy, record, idle = self.path.strategy(point), np.inf, 0
+        while idle < _NEWTON_PATIENCE:
+            step = np.append(correct(point) if correct else self.path.linearise(point)[0], 0)
+            if not np.isfinite(step).all():
                 break
-        residuals = abs(self.earnings(strategy, q_values) - values) + abs(self.respond(best_q_values)[1] - best)
-        return ShockCertificate(
-            game,
-            Policy.from_marginals(game, strategy),
-            self.scale,
-            values + problem.value_offset,
-            best - values,
-            q_values + problem.value_offset[problem.players],
-            residuals.max(axis=0) * duration,
-        )
+            change = moved = abs((following := self.path.strategy(point + step)) - strategy).max()
+            while moved > _LONGEST_STEP:
+                step /= 2
+                moved = abs((following := self.path.strategy(point + step)) - strategy).max()
+            point, strategy = point + step, following
+            if change <= _SETTLED or record / 2 <= change <= _NEARLY_SETTLED:
+                return point, True
+            record, idle = (change, 0) if change < record / 2 else (record, idle + 1)
+        return point, False
 
-    def proposals(self, start: np.ndarray | None) -> Iterator[np.ndarray]:
-        """Newton's method from the start, then from damped iteration, and last the path from uniform play."""
-        problem = self.problem
-        stop = float((problem.units / self.scale).max())
-        path = Logit(problem, 1 / (stop * self.scale), self.scale, self.mean)
-        if start is not None:
-            yield path.strategy(path.near(start, self.certify(start).values - problem.value_offset, stop))
-        strategy, values, converged = self._iterate(problem.uniform() if start is None else start)
-        if converged:
-            yield strategy
-        yield path.strategy(path.near(strategy, values, stop))
-        for caution in CAUTIONS:
-            for point in follow_curve(path.linearise, path.start(), stop, most_steps(problem.size), caution):
-                report_progress("following the logit path", point[-1], stop)
-            yield path.strategy(settle(path.linearise, point))
-
-    def _iterate(self, strategy: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    def iterate(self, strategy: np.ndarray) -> tuple[np.ndarray, bool]:
+        """Where damped best responses lead, and whether they settled."""
         problem, values = self.problem, self.problem.zero_values()
         record, idle = np.inf, 0
         while idle < _PATIENCE and record > 1e-12:
             problem.deadline.check()
-            response, values = self.respond(problem.q_values(strategy, values))
-            change, strategy = abs(response - strategy).max(), (strategy + response) / 2
+            q_values = problem.mirror(problem.q_values(strategy, values))
+            response = self.path.law.choose(problem, (q_values - problem.maxima(q_values)[problem.cells]) / self.scales)
+            values = self.path.earnings(response, q_values).reshape(values.shape)
+            change, strategy = abs(response.strategy - strategy).max(), (strategy + response.strategy) / 2
             record, idle = (change, 0) if 0 < change < record / 2 else (record, idle + 1)
-        return strategy, values, change <= 1e-9
+        return (response.strategy, True) if change <= _SETTLED else (strategy, False)
+
+    def proposals(self, start: np.ndarray | None) -> Iterator[np.ndarray]:
+        """Newton's method from the start, then from damped iteration, and last the path from uniform play."""
+        problem, path = self.problem, self.path
+        if start is not None:
+            yield path.strategy(self.newton(self.point_of(start))[0])
+        strategy, is_settled = self.iterate(problem.uniform() if start is None else start)
+        if is_settled:
+            yield strategy
+        yield path.strategy(self.newton(self.point_of(strategy))[0])
+        for caution in CAUTIONS:
+            for point in follow_curve(path.linearise, path.start(), self.stop, most_steps(problem.size), caution):
+                report_progress("following the logit path", point[-1], self.stop)
+            yield path.strategy(settle(path.linearise, point))
+
+
+def solve_with_shocks(
+    request: Request, shocks: Shocks, propose: Callable[[Part], Iterable[np.ndarray]] | None = None
+) -> ShockCertificate:
+    """The first proposal that the certificate accepts. By default they are the solver's, from `request.start`."""
+    game, asked, deadline = request.game, request.target.asked, request.deadline
+
+    def check(strategy: np.ndarray) -> tuple[Checked[ShockCertificate], np.ndarray]:
+        found = certify_shocks(game, Policy.from_marginals(game, strategy), shocks)
+        return Checked(found, found.residuals), ~(found.bounds <= (found.tolerances if asked is None else asked))
+
+    def own_proposals(part: Part) -> Iterator[np.ndarray]:
+        return ShockSolver.of_part(part, shocks).proposals(part.request.start)
+
+    best: ShockCertificate | None = None
+    with suppress(OutOfTime), np.errstate(all="ignore"):
+        for checked, passes in candidates(request, shocks.scale, propose or own_proposals, check):
+            found = checked.certificate
+            if passes:
+                warn_if_unresolved(checked)
+                if asked is None and (share := (found.bounds / found.sizes).max()) > DIGITS:
+                    digits = f"floating point proves only {-np.log10(share):.0f} digits of the values"
+                    warnings.warn(digits, AccuracyWarning, stacklevel=3)
+                return found
+            best = min(best or found, found, key=lambda each: each.perfect_gap)
+    best = best or certify_shocks(game, Policy.uniform(game), shocks)
+    reason, advice = "no equilibrium could be proved", "Raise eps or the scale, or give another start."
+    if deadline.passed:
+        reason, advice = f"the time limit of {deadline.seconds:g} s passed", "Raise time_limit."
+    raise NotConverged(
+        f"{reason}; the best policy found has gap {best.perfect_gap:.3g} in the game with shocks. {advice}", best
+    )
 
 
 def with_shocks(
     game: Game,
-    scale: Any = 1.0,
+    scale: ArrayLike | Shocks = 1.0,
     *,
+    law: str = "logit",
     mean_zero: bool = False,
     start: Policy | None = None,
-    eps: Any = None,
+    eps: ArrayLike | None = None,
     time_limit: float | None = None,
 ) -> ShockCertificate:
-    """A Markov perfect equilibrium of the game with private logit shocks, whose gap there is at most `eps`.
+    """A Markov perfect equilibrium of the game with private shocks.
 
-    `scale` is one number or one for each player. The shocks' mean is `scale` times Euler's constant, or 0 with
-    `mean_zero`. If there are several equilibria, one near `start` is preferred.
+    Parameters
+    ----------
+    game : Game
+    scale, law, mean_zero
+        As for `Shocks`. A `Shocks` in place of `scale` gives all three.
+    start : Policy, optional
+        If there are several equilibria, one near this is preferred.
+    eps : float or array_like, optional
+        The largest gap in the game with shocks. By default, in each state, a millionth of the rewards and shocks that
+        play meets from there.
+    time_limit : float, optional
+        Seconds, by default 60.
+
+    Returns
+    -------
+    ShockCertificate
+
+    Raises
+    ------
+    NotConverged
+        If no equilibrium was proved. Its `solution` is the `ShockCertificate` of the best policy found.
     """
     request = nash_request(game, eps, time_limit)
-    shocked = _Shocked(game, scale, mean_zero, request.deadline)
-    best: ShockCertificate | None = None
-    with suppress(OutOfTime), np.errstate(all="ignore"):
-        for strategy in shocked.proposals(None if start is None else strategy_of(game, start)):
-            if not np.isfinite(strategy).all():
-                continue
-            found = shocked.certify(strategy)
-            # A gap is quadratic in the error of the probabilities, so these are checked too.
-            settled = abs(shocked.respond(found.choice_values)[0] - strategy).max() <= 1e-6
-            if settled and (found.gaps.max(axis=0) + found.error <= request.target.eps).all():
-                return found
-            best = found if best is None or found.perfect_gap < best.perfect_gap else best
-    reason = (
-        f"the time limit of {request.deadline.seconds:g} s passed" if request.deadline.passed else "the path was lost"
-    )
-    outcome = f"; the best policy found has gap {best.perfect_gap:.3g} in the game with shocks" if best else ""
-    solution = make_solution(request, best.policy if best else Policy.uniform(game), "logit")
-    raise NotConverged(f"{reason}{outcome}. Raise time_limit, eps or the scale.", solution)
+    request = request._replace(start=None if start is None else strategy_of(game, start))
+    return solve_with_shocks(request, _shocks_of(game, scale, law, mean_zero))
 
 
-def certify_with_shocks(game: Game, policy: Policy, scale: Any = 1.0, *, mean_zero: bool = False) -> ShockCertificate:
-    """The values and gaps of any stationary choice probabilities in the game with shocks, such as estimated ones."""
-    shocked = _Shocked(nash_request(game, None, None).game, scale, mean_zero, Deadline(None))
-    strategy = strategy_of(game, policy)
-    if policy.is_correlated or not policy.is_stationary:
-        raise InvalidPolicy(
-            f"choice probabilities are stationary and independent, and this policy is {policy.describe()}"
-        )
-    return shocked.certify(strategy)
+def certify_with_shocks(
+    game: Game, policy: Policy, scale: ArrayLike | Shocks = 1.0, *, law: str = "logit", mean_zero: bool = False
+) -> ShockCertificate:
+    """The values and gaps of any choice probabilities in the game with shocks, such as estimated ones.
+
+    Parameters
+    ----------
+    game : Game
+    policy : Policy
+        Stationary, and without correlation.
+    scale, law, mean_zero
+        As for `Shocks`. A `Shocks` in place of `scale` gives all three.
+
+    Returns
+    -------
+    ShockCertificate
+    """
+    return certify_shocks(nash_request(game, None, None).game, policy, _shocks_of(game, scale, law, mean_zero))
+
+
+def _shocks_of(game: Game, scale: ArrayLike | Shocks, law: str, mean_zero: bool) -> Shocks:
+    if isinstance(scale, Shocks) and (law not in ("logit", scale.law) or mean_zero > scale.mean_zero):
+        raise InvalidInput("give the law and mean_zero in the Shocks, and not beside it")
+    return check_shocks(scale if isinstance(scale, Shocks) else Shocks(law, scale, mean_zero), game.spaces)

@@ -35,7 +35,7 @@ class Restriction:
         entries = states.repeat(whole.actions.sum(axis=1))
         return cls(whole, entries if orbits is None else np.bincount(orbits, entries)[orbits] > 0)
 
-    def game(self, values: np.ndarray | None = None, cap: np.ndarray | None = None) -> Game:
+    def game(self, values: np.ndarray | None = None, cap: np.ndarray | None = None, keeps_sum: bool = True) -> Game:
         """Moving to a state that is left out ends play, and pays its centred `values`. Rewards stay within ±`cap`."""
         whole, objective = self._whole, self._whole.objective
 
@@ -45,7 +45,7 @@ class Restriction:
                 exits = transitions @ (values * ~self._states[:, None])
                 rewards = (rewards - objective.centre + objective.stationary_form[1] * exits).clip(-cap, cap)
                 transitions = transitions[:, self._states]
-                if whole.num_players == 2 and whole.is_constant_sum:
+                if keeps_sum and whole.num_players == 2 and whole.is_constant_sum:
                     rewards[:, 1] = -rewards[:, 0]
             return make_layer(self._spaces, rewards, transitions, terminating=True, copy=False)
 

@@ -64,10 +64,11 @@ def equilibria(
         policy = mg.load_policy(near, game) if near else None
         if precision is not None:
             quantal = mg.equilibria.logit(game, precision, time_limit=time_limit)
-            return quantal.policy, _quantal(quantal, as_json, show)
+            return quantal.policy, _single(quantal, as_json, show)
         if shocks is not None:
-            shocked = mg.equilibria.with_shocks(game, options.parse_numbers(shocks, "--shocks"), start=policy, **limits)
-            return shocked.policy, _shocked(shocked, as_json, show)
+            scale: Any = options.parse_numbers(shocks, "--shocks")
+            shocked = mg.equilibria.with_shocks(game, scale, start=policy, **limits)
+            return shocked.policy, _single(shocked, as_json, show)
         if follow is not None or policy:
             found = mg.equilibria.follow(open_at, values, start=policy, symmetric=symmetric, seed=seed, **limits)
             return found[0].policy, _followed(found, name, values, as_json, show)
@@ -124,41 +125,8 @@ def _followed(solutions: list["mg.Solution"], parameter: str, values: list[str],
     return _titled(titles, solutions, show)
 
 
-def _quantal(result: "mg.equilibria.LogitEquilibrium", as_json: bool, show: int) -> str:
-    from markovgames.model.policy.play import first_step, play_summary
-
-    if as_json:
-        fields = {"precision": result.precision, "residual": result.residual, **result.certificate.to_dict()}
-        return output.json_text({**fields, "policy": first_step(result.policy)})
-    logit = f"precision {result.precision:g}; probabilities within {result.residual:.2g} of their logit response"
-    facts = [*result.certificate.facts(), ("Logit", logit)]
-    return output.summary_text(play_summary(facts, result.policy, result.values, show))
-
-
-def _shocked(result: "mg.equilibria.ShockCertificate", as_json: bool, show: int) -> str:
-    from markovgames.model.policy.play import first_step, play_summary
-    from markovgames.model.summary import by_player, by_state
-    from markovgames.model.words import each_player, game_line
-
-    game, spaces = result.game, result.game.spaces
-    if as_json:
-        fields = {
-            "concept": "nash",
-            "shock_scale": by_player(spaces, result.scale),
-            **{field: getattr(result, field) for field in ("gap_kind", "gap", "perfect_gap")},
-            "value": by_player(spaces, result.value),
-            "values": by_state(spaces, result.values),
-        }
-        return output.json_text({**fields, "policy": first_step(result.policy)})
-    gaps = f"{result.gap:.3g} from the start, {result.perfect_gap:.3g} from the worst state"
-    facts = [
-        ("Game", game_line(game)),
-        ("Shocks", f"logit, of scale {each_player(game, result.scale, 'g')}; values include them"),
-        ("Policy", result.policy.describe()),
-        ("Nash gap", f"{gaps} ({result.gap_kind}, in the game with shocks)"),
-        ("Value", each_player(game, result.value)),
-    ]
-    return output.summary_text(play_summary(facts, result.policy, result.values, show))
+def _single(result: "mg.equilibria.LogitEquilibrium | mg.equilibria.ShockCertificate", as_json: bool, show: int) -> str:
+    return output.json_text(result.to_dict()) if as_json else output.summary_text(result.summary(show))
 
 
 def _titled(titles: list[str], solutions: list["mg.Solution"], show: int) -> str:

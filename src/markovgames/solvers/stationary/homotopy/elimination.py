@@ -27,17 +27,17 @@ class Conditions(NamedTuple):
     gains: np.ndarray  # ∂R/∂Q-value
     residuals: np.ndarray  # (entries, 2) R
     missing: np.ndarray  # (cells,) how much the probabilities must grow
-    own_effects: np.ndarray  # ∂earnings/∂probability, while the q_values stand still
+    own_effects: np.ndarray  # ∂earnings/∂probability, while the Q-values stand still
     excess: np.ndarray  # (cells, 2) earnings less value
     policy_jacobian: np.ndarray  # as from `Problem.policy_jacobian`
     value_jacobian: np.ndarray  # as from `Problem.value_jacobian`
 
 
 class _Reduced(NamedTuple):
-    """dz = steps + responses·dworths, and dvalues = sources + feedback·dvalues."""
+    """dz = steps + responses·dQ, and dvalues = sources + feedback·dvalues."""
 
     steps: np.ndarray  # (entries, 2)
-    responses: np.ndarray  # laid out like the policy_jacobian
+    responses: np.ndarray  # laid out like the Jacobian in the policy
     sources: np.ndarray  # (cells, 2)
     feedback: np.ndarray  # by cell, edge and player
     table: np.ndarray  # scratch

@@ -2,99 +2,107 @@
 
 import numpy as np
 
+from markovgames.model.shocks import Shocks
 from markovgames.solvers.stationary.homotopy.elimination import Conditions, Eliminator
+from markovgames.solvers.stationary.homotopy.laws import LAWS, LOGIT, Choices
 from markovgames.solvers.stationary.homotopy.tracker import settle
 from markovgames.solvers.stationary.problem import Problem
 
 
 class _Homotopy:
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self._eliminator = problem, Eliminator(problem)
-        self._value_units = np.tile(problem.units * problem.game.objective.effective_horizon, problem.game.num_states)
+    def __init__(self, problem: Problem, units: np.ndarray) -> None:
+        self.problem, self.eliminator = problem, Eliminator(problem)
+        self._value_units = np.tile(units * problem.game.objective.effective_horizon, problem.game.num_states)
 
     def values(self, point: np.ndarray) -> np.ndarray:
         return (point[self.problem.size : -1] * self._value_units).reshape(self.problem.game.actions.shape)
 
-    def _point(self, z: np.ndarray, values: np.ndarray, parameter: float) -> np.ndarray:
+    def point(self, z: np.ndarray, values: np.ndarray, parameter: float) -> np.ndarray:
         return np.concatenate([z, values.ravel() / self._value_units, [parameter]])
 
-    def _solve(self, conditions: Conditions) -> tuple[np.ndarray, np.ndarray]:
-        z, values = self._eliminator.solve(conditions)
+    def solve(self, conditions: Conditions) -> tuple[np.ndarray, np.ndarray]:
+        z, values = self.eliminator.solve(conditions)
         correction, direction = np.vstack([z, values / self._value_units[:, None]]).T
         return correction, direction
 
 
 class Logit(_Homotopy):
-    """Each player's probabilities, e^z, are proportional to exp(τ · sharpness · Q-value).
+    """Each player's probabilities follow from the indices z = τ · sharpness · Q-value, by default as e^z.
 
-    A player with a positive `shock_scale` also earns, in each state, that times its entropy, and its `shock_mean`.
-    These are (players,).
+    With `shocks`, they follow by that law, and each player also earns its expected shock. `sharpness` is (players,).
     """
 
-    def __init__(
-        self,
-        problem: Problem,
-        sharpness: np.ndarray,
-        shock_scale: np.ndarray | None = None,
-        shock_mean: np.ndarray | None = None,
-    ) -> None:
-        super().__init__(problem)
-        none, states = np.zeros(len(sharpness)), problem.game.num_states
-        self._sharpness = sharpness[problem.players]
-        self._shock_scale = (none if shock_scale is None else shock_scale)[problem.players]
-        self._shock_mean = np.tile(none if shock_mean is None else shock_mean, states)
+    def __init__(self, problem: Problem, sharpness: np.ndarray, shocks: Shocks | None = None) -> None:
+        none = np.zeros(len(sharpness))
+        self.law, scale, mean = (LAWS[shocks.law], shocks.scale, shocks.mean) if shocks else (LOGIT, none, none)
+        super().__init__(problem, problem.units + scale)
+        self._sharpness, self._shock_scale = sharpness[problem.players], scale[problem.players]
+        self._shock_mean = np.tile(mean, problem.game.num_states)
 
     def start(self) -> np.ndarray:
-        return self.near(self.problem.uniform(), self.problem.zero_values(), 0.0)
-
-    def near(self, strategy: np.ndarray, values: np.ndarray, parameter: float) -> np.ndarray:
-        """Where Newton's method leads from this guess."""
+        z = self.law.choose(self.problem, np.zeros(self.problem.size)).indices
         with np.errstate(all="ignore"):
-            return settle(self.linearise, self._point(np.log(np.maximum(strategy, 1e-300)), values, parameter))
+            return settle(self.linearise, self.point(z, self.problem.zero_values(), 0.0))
+
+    def choices(self, point: np.ndarray) -> Choices:
+        return self.law.choose(self.problem, point[: self.problem.size])
 
     def strategy(self, point: np.ndarray) -> np.ndarray:
-        return self.problem.softmax(point[: self.problem.size])[0]
+        return self.choices(point).strategy
+
+    def earnings(self, choices: Choices, q_values: np.ndarray) -> np.ndarray:
+        """(cells,) the mean of the Q-value and the shock of the chosen action."""
+        return self.problem.sums(choices.strategy * q_values + self._shock_scale * choices.shocks) + self._shock_mean
 
     def linearise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        problem, z, values = self.problem, point[: self.problem.size], self.values(point)
-        strategy, log_totals = problem.softmax(z)
+        return self.linearise_in(self.problem, point, self.values(point))
+
+    def linearise_in(
+        self, problem: Problem, point: np.ndarray, values: np.ndarray, drift: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For a `problem` with the same graph. With `drift`, the direction is that of moving the Q-values by it."""
+        choices, gains = self.choices(point), point[-1] * self._sharpness
+        strategy, z = choices.strategy, choices.indices
         q_values = problem.q_values(strategy, values)
         leads = q_values - values.ravel()[problem.cells]
-        earnings = leads - self._shock_scale * (z - log_totals[problem.cells])
-        excess = problem.sums(strategy * earnings)
-        return self._solve(
+        effects, none = leads - self._shock_scale * z, np.zeros(len(problem.counts))
+        correction, direction = self.solve(
             Conditions(
                 strategy,
-                strategy,
+                choices.rates,
                 np.ones(problem.size),
-                point[-1] * self._sharpness,
-                np.column_stack([point[-1] * self._sharpness * leads - z, self._sharpness * leads]),
-                -log_totals,
-                earnings - excess[problem.cells],
-                np.column_stack([excess + self._shock_mean, np.zeros(len(excess))]),
+                gains,
+                np.column_stack([gains * leads - z, self._sharpness * leads if drift is None else gains * drift]),
+                none,
+                effects - problem.sums(strategy * effects)[problem.cells],
+                np.column_stack(
+                    [self.earnings(choices, leads), none if drift is None else problem.sums(strategy * drift)]
+                ),
                 problem.policy_jacobian(strategy, values, q_values),
                 problem.value_jacobian(strategy),
             )
         )
+        correction[: problem.size] += z - point[: problem.size]
+        return correction, direction
 
 
 class Tracing(_Homotopy):
     """Logarithmic tracing: players believe that the others follow `prior` with probability 1 − t, where t = 1 − e^(−τ).
 
     Each action's probability times its shortfall w is held at μ, which falls from 1 to 0 as t goes from 0 to 1.
-    The coordinate z is probability − w, which stays bounded and sets both. Worths are weighted by 1 − μ.
+    The coordinate z is probability − w, which stays bounded and sets both. Q-values are weighted by 1 − μ.
     """
 
     _BARRIER = 0.02  # μ / (1 − μ) at t = 1/2
 
     def __init__(self, problem: Problem, prior: np.ndarray) -> None:
-        super().__init__(problem)
+        super().__init__(problem, problem.units)
         self._prior, self._prior_value_jacobian = prior, problem.value_jacobian(prior)
         self._per_unit = 1 / problem.units[problem.players]
 
     def start(self) -> np.ndarray:
         uniform = self.problem.uniform()
-        return settle(self.linearise, self._point(uniform - 1 / uniform, self.problem.zero_values(), 0.0))
+        return settle(self.linearise, self.point(uniform - 1 / uniform, self.problem.zero_values(), 0.0))
 
     def strategy(self, point: np.ndarray) -> np.ndarray:
         return self.problem.normalise(self._split(point)[0])
@@ -115,12 +123,12 @@ class Tracing(_Homotopy):
         totals = problem.sums(masses)
         strategy = masses / totals[problem.cells]
         q_values = problem.q_values(strategy, values)
-        drift = doubt * (q_values - problem.q_values(self._prior, values))  # of the believed q_values, with τ
+        drift = doubt * (q_values - problem.q_values(self._prior, values))  # of the believed Q-values, with τ
         leads = q_values - drift - values.ravel()[problem.cells]
         excess, gains = problem.sums(strategy * leads), (1 - barrier) * self._per_unit
         # At a fixed probability, the shortfall and so z move with the barrier.
         easing = barrier_rate / masses
-        correction, direction = self._solve(
+        correction, direction = self.solve(
             Conditions(
                 strategy,
                 strategy / (masses + shortfalls),
