@@ -47,7 +47,8 @@ def refine(request: Request, solver: Solver, is_stationary: bool = True, solutio
     """
     objective, target = request.game.objective, request.target
     if target.asked is not None:
-        _require_provable(request.game, target.asked, ROUNDOFF * abs(objective.offset))
+        least = objective.rounding_at(objective.least_reward) if (target.asked < objective.rounding).any() else 0
+        _require_provable(request.game, target.asked, np.maximum(least, ROUNDOFF * abs(objective.offset)))
     try:
         solution = solution or solver(request)
     except NotConverged as failure:
