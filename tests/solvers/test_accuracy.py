@@ -219,3 +219,34 @@ def test_a_failure_is_given_for_the_whole_game():
         mg.solve(game, "nash", method="iteration")
     assert caught.value.solution.game is game
     assert caught.value.gap == pytest.approx(exact.evaluate(game, caught.value.solution.policy)[1].max())
+
+
+def test_a_state_that_always_pays_the_least_reward():
+    game = mg.Game.from_rows([[1], [1]], [1.5, 1e25], [[1, 0], [0.5, 0.5]], discount=0.9)
+    assert solved(game).certificate.values[0, 0] == pytest.approx(15)
+
+
+def test_a_huge_state_does_not_make_a_game_zero_sum():
+    base = random_game(0, "zero-sum", states=3, players=2, actions=2, discount=0.5)
+    wide = with_unreachable_state(base, 0, 1e18)
+    assert rebuilt(wide, wide.rewards * [1, 1 + 2e-16]).is_constant_sum
+    rewards = wide.rewards.copy()
+    rewards[0] -= 1
+    assert solved(rebuilt(wide, rewards), stationary=True).method != "zero-sum-newton"
+
+
+def test_a_deviation_may_lose_far_more_than_play_has_at_stake():
+    """Whoever ignores the signal collides half of the time."""
+    rewards = [[-1e22, -1e22], [0.7, 0.3], [0.3, 0.7], [-1e22, -1e22]] * 2
+    game = mg.Game.from_rows([[2, 2]] * 2, rewards, [[0.3, 0.7]] * 4 + [[0.9, 0.1]] * 4, discount=0.99)
+    certificate = mg.certify(game, mg.Policy.correlated(game, [0, 0.3, 0.7, 0] * 2))
+    assert certificate.gaps.max() < -1e22 and (certificate.bounds <= certificate.tolerances).all()
+
+
+def test_capped_rewards_that_play_seeks_out_get_a_higher_cap():
+    """Each player must collide once in a million times, to keep the other honest."""
+    game = mg.Game.from_rows([[2, 2]], [[-1e6, -1e6], [1, 0], [0, 1], [0.5, 0.5]], [[1]] * 4, discount=0.5)
+    wide = with_unreachable_state(game, 0, 1e20)
+    solution = mg.equilibria.symmetric(wide)
+    assert exact_faults(wide, solution.policy, "nash", solution) == []
+    assert solution.policy.marginal(0, 0)[0] == pytest.approx(0.5 / (1e6 + 0.5), rel=1e-3)

@@ -109,12 +109,13 @@ class Certificate(Summarized):
     @cached_property
     def bounds(self) -> np.ndarray:
         """(states, players) at least the true gaps and the error of `values`, iteration and rounding included."""
-        error = self.error
-        if self.policy.is_stationary:  # then each state's error is in proportion to its own size
-            scale = self.sizes + abs(self.gaps)
-            shares = (self._evaluation.changes / scale).max(axis=0)
-            error = np.minimum(error, shares * self.game.objective.effective_horizon * scale)
-        return np.maximum(self.gaps, 0) + error + self.rounding
+        errors = self.error, self.error  # of the values, and of the gaps
+        if self.policy.is_stationary:  # then each state's errors are in proportion to its own sizes
+            scales = np.array([self.sizes, self.sizes + abs(self.gaps)])
+            shares = (self._evaluation.changes / scales).max(axis=1, keepdims=True)
+            own, best = shares * self.game.objective.effective_horizon * scales
+            errors = np.minimum(self.error, own), np.minimum(self.error, own + best)
+        return np.maximum(errors[0], self.gaps + errors[1]) + self.rounding
 
     @property
     def normalized(self) -> "Certificate":

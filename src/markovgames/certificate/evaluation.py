@@ -39,7 +39,7 @@ class Evaluation(NamedTuple):
     best_values: np.ndarray
     gaps: np.ndarray
     next_values: np.ndarray
-    changes: np.ndarray  # what one more sweep would add to the values and gaps; 0 where nothing iterated
+    changes: np.ndarray  # (2, states, players) what a last sweep changed in the values and the best values
     error: np.ndarray  # (players,) how far iteration may have left `values` and `gaps` from the truth
 
 
@@ -81,14 +81,15 @@ def evaluate(
     def counted(layer: Layer) -> Layer:
         return replace(layer, rewards=frozen(abs(layer.rewards - objective.centre))) if in_size else layer
 
-    end, error, changes = game.horizon, np.zeros(players), np.broadcast_to(0.0, game.actions.shape)
+    end, error, changes = game.horizon, np.zeros(players), np.broadcast_to(0.0, estimates[0].shape)
     if end is None:
         end = max(step, policy.num_steps - 1)
         tail = question._replace(
             order=objective.order, responses=obedient_responses(spaces), response_starts=spaces.action_starts
         )
         estimates[:], changes = _evaluate_tail(game, counted(game.layers[0]), policy, tail, not in_size)
-        error = changes.max(axis=0) * objective.contraction ** (end - step + 1) * objective.effective_horizon
+        weight = objective.contraction ** (end - step + 1) * objective.effective_horizon
+        error = changes.max(axis=1).sum(axis=0) * weight
         if record:
             record(tail.responses)
     if record:
@@ -156,7 +157,7 @@ def _evaluate_tail(
     with Sweeper(spaces.row_starts, _worst_seconds(game), 1) as sweeper:
         if len(question.order):
             sweeper.run(_task((layer.arrays, supports, question), scratches, estimates, last))
-            return current, np.zeros_like(current[0])
+            return current, np.zeros_like(current)
         entries, least = policy.entries(last), objective.least_reward
         for player in range(players):
             solve(entries, player, current[0], 0.0)
@@ -185,4 +186,4 @@ def _evaluate_tail(
             if rounds == _ROUNDS_IN_OWN_ORDER:
                 question = question._replace(order=game.backward_order)
             report_progress("finding best responses", rounds)
-    return current, change.sum(axis=0)
+    return current, change

@@ -364,11 +364,18 @@ class Game(Summarized, Immutable):
         """Whether the players' values add up to the same amount under every policy, but for rounding."""
         if self.discount.min() != self.discount.max():
             return False
-        tolerance = 1e-14 * np.abs(self.objective.reward_range).max(axis=0).sum()
-        totals = (layer.rewards @ np.ones(self.num_players) for layer in self.layers)
-        if self.can_terminate and self.horizon != 1 and self.discount[0] > 0:
-            return all(abs(total).max() <= tolerance for total in totals)
-        return all(np.ptp(total) <= tolerance for total in totals)
+        tolerance, ones = 1e-14 * np.abs(self.objective.reward_range).max(axis=0).sum(), np.ones(self.num_players)
+        must_be_zero = self.can_terminate and self.horizon != 1 and self.discount[0] > 0
+        for layer in self.layers:
+            totals = layer.rewards @ ones
+            if (error := abs(totals).max() if must_be_zero else np.ptp(totals)) > tolerance:
+                return False
+            if error > 0:  # the rounding of huge rewards must not hide what small ones add up to
+                sizes = abs(layer.rewards) @ ones
+                errors = abs(totals - (0 if must_be_zero else totals[sizes.argmin()]))
+                if (errors > 1e-11 * np.maximum(sizes, np.quantile(sizes[sizes > 0], 0.1, method="higher"))).any():
+                    return False
+        return True
 
     @property
     def nbytes(self) -> int:

@@ -127,8 +127,8 @@ class Objective(ABC):
 
     @cached_property
     def least_reward(self) -> np.ndarray:
-        """The least size of a centred reward that is not 0. No value has to be accurate on a finer scale."""
-        least = self.unit.copy()
+        """The least size of a reward that is not 0, centred or not. No value has to be accurate on a finer scale."""
+        least = np.where(self.centre == 0, self.unit, np.minimum(self.unit, abs(self.centre)))
         for rewards in self._playable_rewards:
             for player, column in enumerate(rewards.T):
                 sizes = abs(column - self.centre[player])

@@ -97,7 +97,7 @@ def _solve_by_parts(request: Request, solver: Solver, solution: Solution) -> Sol
         is_open = ((excess > 0.5) & (certificate.bounds > 3 * certificate.rounding)).any(axis=1)
         if excess.max() <= 1 or not is_open.any():
             return solution
-        stakes = (certificate.sizes + abs(certificate.gaps))[is_open].max(axis=0)
+        stakes = (certificate.sizes + np.maximum(certificate.gaps, 0))[is_open].max(axis=0)
         if not ((standing := (np.log(stakes).sum(), is_open.sum()))[0] < record[0] - 1 or standing[1] < record[1]):
             cap, aim = next(attempts, (0.0, 0.0))
         if not cap or request.deadline.passed:
