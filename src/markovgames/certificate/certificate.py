@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from markovgames.certificate.commitment import check_leader, evaluate_commitment
 from markovgames.certificate.evaluation import Evaluation, evaluate
 from markovgames.errors import InvalidInput, InvalidPolicy, require_choice
 from markovgames.model.game import Game
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from markovgames.certificate.deviation import Deviation
     from markovgames.certificate.verdict import Verdict
 
-CONCEPTS = {"cce": "CCE", "ce": "CE", "nash": "Nash"}
+CONCEPTS = {"cce": "CCE", "ce": "CE", "nash": "Nash", "stackelberg": "Stackelberg"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +35,7 @@ class Certificate(Summarized):
     step: int
     _evaluation: Evaluation
     threads: int
+    leader: int | None = None  # for Stackelberg
 
     @property
     def gap_kind(self) -> str:
@@ -149,6 +151,8 @@ class Certificate(Summarized):
         from markovgames.certificate.deviation import Deviation
 
         player = self.game.spaces.check_player(player)
+        if player == self.leader:
+            raise InvalidInput("a leader gains by another commitment, and not by a best response; see gaps")
         gains, gain = self.gaps[:, player], float(self.player_gaps[player])
         return Deviation(self.policy, player, self.step, self.concept == "ce", gains, gain, self._responses)
 
@@ -205,6 +209,7 @@ class Certificate(Summarized):
         return [
             ("Game", game_line(game)),
             ("Policy", self.policy.describe()),
+            *([] if self.leader is None else [("Leader", player_name(game.spaces, self.leader))]),
             (f"{CONCEPTS[self.concept]} gap", f"{gaps} ({self.gap_kind})"),
             ("Value", each_player(game, value)),
         ]
@@ -226,6 +231,7 @@ class Certificate(Summarized):
         spaces, policy = self.game.spaces, self.policy
         return {
             "concept": self.concept,
+            **({} if self.leader is None else {"leader": name(spaces.players[self.leader])}),
             "stationary": policy.is_stationary,
             "correlated": policy.is_correlated,
             "policy_steps": policy.num_steps,
@@ -284,21 +290,33 @@ def require_markov(game: Game, policy: object) -> None:
 
 
 def certify(
-    game: Game, policy: Policy, concept: str = "cce", *, step: int = 0, threads: int | None = None
+    game: Game,
+    policy: Policy,
+    concept: str = "cce",
+    *,
+    step: int = 0,
+    threads: int | None = None,
+    leader: int | None = None,
 ) -> Certificate:
     """Evaluate `policy` and solve each player's best-response problem, from `step` on.
 
     For "cce" the deviator sees the state and step. For "ce" it also sees its own recommended action.
     "nash" is the CCE gap of a policy without correlation, and refuses any other.
+    For "stackelberg" the `leader`, by default the first player, may commit to another mixed action at any stage.
     """
     require_choice("concept", concept, CONCEPTS)
     if hasattr(policy, "bound") and hasattr(policy, "spaces"):
         raise InvalidPolicy("a history-dependent policy has no exact certificate; policy.bound(game) bounds its gap")
     require_markov(game, policy)
     step, threads = game.check_step(step), count_threads(threads)
-    if concept == "nash" and policy.is_correlated:
+    leader = check_leader(game, concept, leader)
+    if concept in ("nash", "stackelberg") and policy.is_correlated:
         raise InvalidPolicy(
-            'a Nash gap needs independent play, and this policy is correlated; certify it as "cce" or "ce"'
+            f"a {CONCEPTS[concept]} gap needs independent play, and this policy is correlated; "
+            'certify it as "cce" or "ce"'
         )
     require_memory(56 * game.num_states * game.num_players, "the certificate", "use a smaller game")
+    if leader is not None:
+        evaluation = evaluate_commitment(game, policy, leader, step, threads)
+        return Certificate(game, policy, concept, step, evaluation, threads, leader)
     return Certificate(game, policy, concept, step, evaluate(game, policy, concept == "ce", step, threads), threads)

@@ -16,8 +16,8 @@ from markovgames.model.validation import as_numbers
 from markovgames.model.words import MOST_LISTED, counted, listed, name, player_name
 
 _WIDE = 100  # the ratio between a player's tolerances past which the largest alone would mislead
-_SHORT_NAMES = {"cce": "a CCE", "ce": "a CE", "nash": "a Nash equilibrium"}
-_LONG_NAMES = {"cce": "a coarse correlated equilibrium", "ce": "a correlated equilibrium", "nash": "a Nash equilibrium"}
+_SHORT_NAMES = {"cce": "a CCE", "ce": "a CE", "nash": "a Nash equilibrium", "stackelberg": "a Stackelberg equilibrium"}
+_LONG_NAMES = {**_SHORT_NAMES, "cce": "a coarse correlated equilibrium", "ce": "a correlated equilibrium"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,8 +55,8 @@ class Verdict:
 
     @cached_property
     def worst_departure(self) -> Departure | None:
-        """Where the `worst` deviation first pays, or None if the policy `holds`."""
-        if self.holds:
+        """Where the `worst` deviation first pays, or None if the policy `holds` or has a leader."""
+        if self.holds or self.certificate.leader is not None:
             return None
         state, player = self.worst
         return find_departure(self.certificate, player, np.arange(self.certificate.game.num_states) == state)
@@ -64,7 +64,7 @@ class Verdict:
     @cached_property
     def start_departure(self) -> Departure | None:
         """Where the deviation that gains most from the start first pays, or None if the policy `holds_from_start`."""
-        if self.holds_from_start:
+        if self.holds_from_start or self.certificate.leader is not None:
             return None
         gains = self.certificate.player_gaps
         player = int(np.where(gains > self.start_tolerances, gains, 0).argmax())
@@ -95,8 +95,10 @@ class Verdict:
     def sentences(self) -> list[str]:
         """What follows the headline."""
         certificate, game = self.certificate, self.certificate.game
-        if self.worst_departure is None:
+        if self.holds:
             told = [f"No player gains more than {self._tolerance} by deviating, from any state."]
+        elif self.worst_departure is None:
+            told = [f"At worst, {self._gain}, summed over the stages from there."]
         else:
             limit = f"An equilibrium allows it a gain of eps = {self.tolerances[self.worst]:.3g} there."
             told = [

@@ -9,7 +9,7 @@ import typer
 
 import markovgames as mg
 from markovgames.cli.terminal import note
-from markovgames.errors import InvalidInput
+from markovgames.errors import InvalidInput, require_choice
 
 if TYPE_CHECKING:
     from markovgames.model.game import Game
@@ -33,7 +33,8 @@ Discount = Annotated[
 Horizon = Annotated[int | None, typer.Option(help="The number of steps. Replaces the file's.")]
 Terminating = Annotated[bool, typer.Option("--terminating", help="Probability missing from a row ends the game.")]
 Start = Annotated[str | None, typer.Option(metavar="STATE", help="Start in this state, not where the game says.")]
-Concept = Annotated[str, typer.Option(metavar="cce|ce|nash", help="The kind of equilibrium.")]
+Concept = Annotated[str, typer.Option(metavar="cce|ce|nash|stackelberg", help="The kind of equilibrium.")]
+Leader = Annotated[str | None, typer.Option(metavar="PLAYER", help="For Stackelberg. By default, the first player.")]
 Threads = Annotated[int | None, typer.Option(help="By default, all cores.")]
 Seed = Annotated[int, typer.Option(help="For methods that draw random numbers.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of the summary.")]
@@ -87,6 +88,15 @@ def open_game(
     if not any(initial):
         raise InvalidInput(f"--start: there is no state {start!r}; the first is {label_text(game.states[0])!r}")
     return game.replace(initial=initial)
+
+
+def find_leader(game: "Game", label: str | None) -> int | None:
+    from markovgames.model.labels import label_text
+
+    if label is None:
+        return None
+    require_choice("--leader", label, players := [label_text(player) for player in game.players])
+    return players.index(label)
 
 
 def open_policy(path: Path, game: "Game") -> "mg.Policy":

@@ -52,7 +52,8 @@ def state_table(verdict: Verdict, shares: np.ndarray, most_states: int) -> State
         for row, state in enumerate(states.tolist())
     ]
     room = _CHANGES_PER_STATE * most_states
-    advice = [advise(certificate, player, states, room) for player in players if failing[:, player].any()]
+    advised = players if certificate.leader is None else []  # a Stackelberg gap is not that of one deviation
+    advice = [advise(certificate, player, states, room) for player in advised if failing[:, player].any()]
     remarks = []
     if game.horizon != 1 and (game.horizon or not policy.is_stationary):
         remarks.append(f"Values, gaps and play are those of step {step:,}.")

@@ -33,6 +33,7 @@ class Request(NamedTuple):
     # For the stationary Nash methods, with an entry for each state, player and action:
     start: np.ndarray | None = None  # the strategy to start from
     orbits: np.ndarray | None = None  # the first entry whose probability symmetry makes equal to this one's
+    leader: int | None = None  # for Stackelberg
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,11 +52,12 @@ class Solution(Summarized):
     stats: dict[str, Any] = field(default_factory=dict)  # what the method counted
     threads: int | None = None
     asked: np.ndarray | None = None  # `eps`, if the caller gave it
+    leader: int | None = None  # for Stackelberg
 
     @cached_property
     def certificate(self) -> Certificate:
         """The policy's exact values and gaps, computed on first use."""
-        return certify(self.game, self.policy, self.concept, threads=self.threads)
+        return certify(self.game, self.policy, self.concept, threads=self.threads, leader=self.leader)
 
     @property
     def values(self) -> np.ndarray:
@@ -134,9 +136,9 @@ def make_solution(
     /,
     **stats: Any,
 ) -> Solution:
-    target = request.target
+    game, target = request.game, request.target
     return Solution(
-        request.game, policy, request.concept, method, target.eps, proved, stats, request.threads, target.asked
+        game, policy, request.concept, method, target.eps, proved, stats, request.threads, target.asked, request.leader
     )
 
 

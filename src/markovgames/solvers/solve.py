@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from markovgames.certificate.certificate import CONCEPTS, require_game
+from markovgames.certificate.commitment import check_leader
 from markovgames.errors import InvalidInput, require_choice
 from markovgames.model.game import Game
 from markovgames.model.objective import Discounted, Objective
@@ -17,6 +18,7 @@ from markovgames.runtime.deadline import Deadline
 from markovgames.runtime.threads import count_threads
 from markovgames.solvers import induction, mdp, mip, zero_sum
 from markovgames.solvers.accuracy import Target
+from markovgames.solvers.commitment import solve_stackelberg
 from markovgames.solvers.refinement import refine, without_penalties
 from markovgames.solvers.solution import Request, Solution, not_converged
 from markovgames.solvers.stationary.iteration import NashStages
@@ -40,10 +42,13 @@ class Method(NamedTuple):
     is_stationary: bool = True  # whether it looks for stationary policies only
     is_default: Callable[[Request], bool] = lambda _: True
     seconds: float | None = SEARCH_SECONDS
+    commits: bool = False  # whether it serves Stackelberg, and so no other concept
 
     def refusal(self, request: Request) -> str:
         """Why it cannot serve this request; empty if it can."""
         game, name = request.game, f"method={self.name!r}"
+        if self.commits != (request.concept == "stackelberg"):
+            return f"{name} does not solve for concept={request.concept!r}; leave the method out"
         if self.objective and not isinstance(game.objective, self.objective):
             return f"{name} solves {self.objective.description}, not {game.objective.description}; leave the method out"
         if self.is_stationary and not game.objective.has_stationary_equilibria:
@@ -92,6 +97,7 @@ _ALL = (*_BY_VALUES, "gini")
 
 # By default, the first that serves the request runs.
 _TABLE = (
+    Method(induction.METHOD, solve_stackelberg, is_stationary=False, seconds=None, commits=True),
     Method(
         mdp.METHOD,
         mdp.solve_mdp,
@@ -151,14 +157,15 @@ def solve(
     threads: int | None = None,
     seed: int = 0,
     valid_for: int = 1,
+    leader: int | None = None,
 ) -> Solution:
     """Find a Markov equilibrium whose gap, and the error of whose values, are proved to be within `eps` in every state.
 
     Parameters
     ----------
     game : Game
-    concept : {"cce", "ce", "nash"}
-        Coarse correlated, correlated or Nash equilibrium.
+    concept : {"cce", "ce", "nash", "stackelberg"}
+        Coarse correlated, correlated, Nash or feedback Stackelberg equilibrium.
     stationary : bool
         Whether the policy must be the same at every step.
     select : {"welfare", "egalitarian", "gini"} or array_like
@@ -177,6 +184,8 @@ def solve(
         For the methods that draw random numbers.
     valid_for : int
         Without a horizon, the gap holds from each of this many first steps.
+    leader : int, optional
+        For Stackelberg, the player who commits. By default, the first.
 
     Returns
     -------
@@ -190,10 +199,13 @@ def solve(
         If the method does not serve this game, concept or selection, or floating point cannot prove this `eps`.
     """
     request = make_request(game, concept, stationary, select, eps, time_limit, threads, seed, valid_for)
+    request = request._replace(leader=check_leader(game, concept, leader))
     if stationary and not game.objective.has_stationary_equilibria:
         raise InvalidInput(
             f"with a horizon of {game.horizon}, equilibria depend on the step; drop stationary=True or the horizon"
         )
+    if request.leader is not None and request.select != "welfare":
+        raise InvalidInput("a Stackelberg leader selects the equilibrium itself; leave select out")
     if method is not None:
         require_choice("method", method, METHODS)
     return without_penalties(request, partial(_solve_by, method, time_limit is None))

@@ -76,7 +76,7 @@ def _candidates(payoffs: np.ndarray, stage: Stage, rule: Rule) -> Iterator[np.nd
         with suppress(RuntimeError):  # out of iterations
             yield 1 - normals @ nnls(normals, np.ones(joints), maxiter=100 * normals.shape[1])[0]
     if (constraints.shape[0] + len(floors)) * joints <= _LARGEST_EXACT:
-        yield _maximise_exactly(floors, payoffs, stage.counts, stage.swaps)
+        yield maximise_exactly(floors, payoffs, stage.counts, stage.swaps)
     for magnification in (1e6, 1e3, 1.0):
         yield from _maximise_least(-magnification * constraints, sparse.csr_array((0, joints)))
 
@@ -99,7 +99,7 @@ def _maximise_least(floors: np.ndarray | sparse.csr_array, constraints: sparse.c
         yield result.x[:joints]
 
 
-def _maximise_exactly(floors: np.ndarray, payoffs: np.ndarray, counts: np.ndarray, swaps: bool) -> np.ndarray:
+def maximise_exactly(floors: np.ndarray, payoffs: np.ndarray, counts: np.ndarray, swaps: bool) -> np.ndarray:
     """The same in fractions, by Bland's rule, for payoffs of so many sizes that no tolerance suits them all.
 
     With positive floors, it maximises t ≤ floors·x over equilibria x that sum to at most 1, so it can start from 0.

@@ -23,14 +23,16 @@ from markovgames.stage.lp.simplex import row_capacity
 from markovgames.stage.matrix_game import FINEST, Accuracy, Stage, count_joints, new_stage
 from markovgames.stage.minimax import MinimaxRule, propose_minimax
 from markovgames.stage.nash import NashRule, propose_nash
+from markovgames.stage.stackelberg import StackelbergRule, propose_stackelberg
 
-Rule = LinearRule | GiniRule | MinimaxRule | NashRule
+Rule = LinearRule | GiniRule | MinimaxRule | NashRule | StackelbergRule
 
 _PROPOSERS: dict[type, Callable[..., int]] = {
     LinearRule: propose_linear,
     GiniRule: propose_gini,
     MinimaxRule: propose_minimax,
     NashRule: propose_nash,
+    StackelbergRule: propose_stackelberg,
 }
 _ATTEMPTS = 10
 # Payoffs that are this many times smaller than the largest are lost in a tableau. The cap then falls to a multiple

@@ -15,6 +15,7 @@ def certify(
     game_file: options.GameFile,
     policy_file: options.PolicyFile,
     concept: options.Concept = "cce",
+    leader: options.Leader = None,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
     terminating: options.Terminating = False,
@@ -40,7 +41,8 @@ def certify(
             if report:
                 raise InvalidInput("--report needs a Markov policy, and this one depends on the history")
             return None, *_bound(game, policy, concept.lower(), step, as_json)
-        certificate = mg.certify(game, policy, concept.lower(), step=step, threads=threads)
+        first = options.find_leader(game, leader)
+        certificate = mg.certify(game, policy, concept.lower(), step=step, threads=threads, leader=first)
         document = output.json_text(certificate.to_dict()) if as_json or out else ""
         return certificate, document, document if as_json else output.summary_text(certificate.summary(show))
 

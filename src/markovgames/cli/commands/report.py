@@ -18,6 +18,7 @@ def report(
     ] = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
     concept: options.Concept = "cce",
+    leader: options.Leader = None,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
     terminating: options.Terminating = False,
@@ -38,10 +39,11 @@ def report(
 
     def work() -> tuple["mg.Solution | mg.Certificate", str]:
         game = options.open_game(game_file, discount, horizon, terminating, start)
+        first = options.find_leader(game, leader)
         result = (
-            mg.certify(game, options.open_policy(policy_file, game), concept.lower(), threads=threads)
+            mg.certify(game, options.open_policy(policy_file, game), concept.lower(), threads=threads, leader=first)
             if policy_file
-            else mg.solve(game, concept.lower(), stationary=stationary, eps=tolerance, threads=threads)
+            else mg.solve(game, concept.lower(), stationary=stationary, eps=tolerance, threads=threads, leader=first)
         )
         return result, str(mg.report.verdict(result, tolerance))
 

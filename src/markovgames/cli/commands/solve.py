@@ -13,6 +13,7 @@ from markovgames.cli.terminal import note, with_progress
 def solve(
     game_file: options.GameFile,
     concept: options.Concept = "cce",
+    leader: options.Leader = None,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
     terminating: options.Terminating = False,
@@ -53,8 +54,9 @@ def solve(
         check_destination(out)
 
     def work() -> tuple["mg.Solution", str]:
+        game = options.open_game(game_file, discount, horizon, terminating, start)
         solution = mg.solve(
-            options.open_game(game_file, discount, horizon, terminating, start),
+            game,
             concept.lower(),
             stationary=stationary,
             select=select.lower() if select[:1].isalpha() else options.parse_numbers(select, "--select") or 0,
@@ -64,6 +66,7 @@ def solve(
             time_limit=time_limit,
             threads=threads,
             seed=seed,
+            leader=options.find_leader(game, leader),
         )
         text = output.json_text(solution.to_dict()) if as_json else output.summary_text(solution.summary(show))
         return solution, text
