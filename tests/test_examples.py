@@ -50,3 +50,8 @@ def test_the_comparison_of_learners(cli, tmp_path):
     table = mg.sweep(*mg.experiments.read_spec(tmp_path / "small.toml"), out=tmp_path)
     assert table.attrs["reused"] == 24 and table["error"].isna().all()
     assert "v-learning (upper bound)" in (tmp_path / "figure.svg").read_text()
+
+
+def test_merger():
+    table = example("merger")["main"]()
+    assert table.loc["surplus with entry and investment", "change"] == pytest.approx(372.048 - 396.165, abs=1e-3)

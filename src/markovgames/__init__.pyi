@@ -19,6 +19,10 @@ from .errors import TooLarge as TooLarge
 from .experiments import sweep as sweep
 from .formats.files import load as load
 from .formats.files import load_policy as load_policy
+from .industry.certificate import IndustryCertificate as IndustryCertificate
+from .industry.model import Industry as Industry
+from .industry.policy import IndustryPolicy as IndustryPolicy
+from .industry.solution import IndustrySolution as IndustrySolution
 from .learning import Agent as Agent
 from .learning import HistoryPolicy as HistoryPolicy
 from .learning import Simulator as Simulator

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from markovgames.certificate.shocks import ShockCertificate
+    from markovgames.industry.solution import IndustrySolution
     from markovgames.solvers.solution import Solution
 
 
@@ -47,7 +48,7 @@ class AccuracyWarning(RuntimeWarning):
 class NotConverged(RuntimeError):
     """A solver could not prove its answer. `solution` is the best that it found."""
 
-    def __init__(self, reason: str, solution: Solution | ShockCertificate) -> None:
+    def __init__(self, reason: str, solution: Solution | ShockCertificate | IndustrySolution) -> None:
         super().__init__(reason)
         self.solution: Any = solution
 

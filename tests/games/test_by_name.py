@@ -10,6 +10,9 @@ def test_the_listed_defaults_read_back_as_the_default_game(name):
     function = mg.games.GALLERY[name]
     settings = ",".join(f"{key}={as_text(parameter.default)}" for key, parameter in parameters(function).items())
     game, expected = build(f"{name}:{settings}"), function()
+    if isinstance(game, mg.Industry):
+        assert game.settings == expected.settings and np.array_equal(game.profits, expected.profits)
+        return
     assert np.array_equal(game.layer().rewards, expected.layer().rewards)
     assert (game.discount.tolist(), game.horizon) == (expected.discount.tolist(), expected.horizon)
 

@@ -49,7 +49,7 @@ def landings(cells, actions, picture, slip):
 def test_every_game_builds_with_its_defaults_and_describes_itself(name):
     game = GALLERY[name]()
     assert getattr(mg.games, name) is GALLERY[name] and name in mg.games.__all__
-    assert isinstance(game, mg.Game) and GALLERY[name].__doc__.splitlines()[0].endswith(".")
+    assert isinstance(game, mg.Game | mg.Industry) and GALLERY[name].__doc__.splitlines()[0].endswith(".")
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,10 @@ from markovgames.errors import InvalidInput
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
 from markovgames.model.validation import ROUNDING
+from markovgames.runtime.dispatch import extensible
 
 
+@extensible
 def long_run_distribution(game: Game, policy: Policy, *, start: ArrayLike | None = None) -> np.ndarray:
     """Each state's long-run share of time.
 
@@ -46,6 +48,7 @@ def long_run_distribution(game: Game, policy: Policy, *, start: ArrayLike | None
     return time_shares(chain, weights @ np.where(missing > ROUNDING, missing, 0), states)
 
 
+@extensible
 def long_run_mean(game: Game, policy: Policy, quantity: Quantity, *, start: ArrayLike | None = None) -> Any:
     """A quantity's long-run average for each step. Once play has ended, it counts as 0.
 
@@ -74,6 +77,7 @@ def mean_at_shares(game: Game, policy: Policy, quantity: Quantity, shares: np.nd
     return _total(check_quantity(game, quantity), _by_row(game, [repeated]))
 
 
+@extensible
 def discounted_sum(
     game: Game, policy: Policy, quantity: Quantity, *, discount: float | None = None, start: ArrayLike | None = None
 ) -> Any:
@@ -99,6 +103,7 @@ def discounted_sum(
     return _total(check_quantity(game, quantity), visits)
 
 
+@extensible
 def discounted_mean(
     game: Game, policy: Policy, quantity: Quantity, *, discount: float | None = None, start: ArrayLike | None = None
 ) -> Any:

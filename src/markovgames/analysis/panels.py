@@ -20,6 +20,7 @@ from markovgames.model.sampler import draw_entry
 from markovgames.model.spaces import Spaces
 from markovgames.model.validation import as_whole_number
 from markovgames.runtime.compilation import int64, kernel
+from markovgames.runtime.dispatch import extensible
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.progress import report_progress
 from markovgames.simulation.history import HistoryPolicy
@@ -37,6 +38,7 @@ class _Block(NamedTuple):
     successors: np.ndarray  # -1 where play ends
 
 
+@extensible
 def simulate(
     game: Game,
     policy: Policy | HistoryPolicy,

@@ -18,9 +18,11 @@ from markovgames.model.game import Game
 from markovgames.model.labels import label_text
 from markovgames.model.policy.policy import Policy
 from markovgames.model.validation import Faults
+from markovgames.runtime.dispatch import extensible
 from markovgames.runtime.memory import require_memory
 
 
+@extensible
 def expected_path(
     game: Game,
     policy: Policy,

@@ -15,6 +15,7 @@ from markovgames.model.policy.policy import Policy
 from markovgames.model.summary import Facts, Summarized, Summary, by_player, by_state, largest, left_out, players_note
 from markovgames.model.validation import as_whole_number
 from markovgames.model.words import MOST_PLAYERS, each_player, game_line, name, player_name
+from markovgames.runtime.dispatch import extensible
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.threads import count_threads
 
@@ -289,6 +290,7 @@ def require_markov(game: Game, policy: object) -> None:
     policy.spaces.require_same(game.spaces)
 
 
+@extensible
 def certify(
     game: Game,
     policy: Policy,

@@ -70,8 +70,9 @@ def open_game(
     start: str | None = None,
     *,
     quiet: bool = False,
+    industries: bool = True,
 ) -> "Game":
-    """A file if there is one of that name, and otherwise a game of the gallery."""
+    """A file if there is one of that name, and otherwise a game of the gallery. Either may be an `Industry`."""
     from markovgames.model.labels import label_text
     from markovgames.model.words import ending_line
 
@@ -80,8 +81,13 @@ def open_game(
         game = gallery.build(source, discount=discounts, horizon=horizon)
     else:
         game = mg.load(source, discount=discounts, horizon=horizon, terminating=terminating)
-        if game.num_ending_rows and game.horizon != 1 and not quiet:  # a next state is easily left blank by accident
+        # A next state is easily left blank by accident.
+        if isinstance(game, mg.Game) and game.num_ending_rows and game.horizon != 1 and not quiet:
             note(f"note: in {Path(source).name}, {ending_line(game)}")
+    if not isinstance(game, mg.Game):
+        if not industries:
+            raise InvalidInput(f"{source} is an industry, which this command does not take; use solve")
+        return game if start is None else game.replace(initial=_parse_levels(start))
     if start is None:
         return game
     initial = [label_text(state) == start for state in game.states]
@@ -90,11 +96,20 @@ def open_game(
     return game.replace(initial=initial)
 
 
+def _parse_levels(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.strip("()[] ").replace(",", " ").split()]
+    except ValueError:
+        raise InvalidInput(f"--start takes an industry's levels, such as 7,6,0, not {text!r}") from None
+
+
 def find_leader(game: "Game", label: str | None) -> int | None:
     from markovgames.model.labels import label_text
 
     if label is None:
         return None
+    if not isinstance(game, mg.Game):
+        raise InvalidInput("--leader is not served for an industry, whose firms have no names")
     require_choice("--leader", label, players := [label_text(player) for player in game.players])
     return players.index(label)
 

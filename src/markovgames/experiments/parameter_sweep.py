@@ -22,10 +22,13 @@ if TYPE_CHECKING:
     import gymnasium
     import pettingzoo
 
+    from markovgames.industry.model import Industry
     from markovgames.model.game import Game
     from markovgames.simulation.simulator import Simulator
 
-    Playable: TypeAlias = Game | Simulator | gymnasium.Env[Any, Any] | pettingzoo.ParallelEnv | pettingzoo.AECEnv
+    Playable: TypeAlias = (
+        Game | Industry | Simulator | gymnasium.Env[Any, Any] | pettingzoo.ParallelEnv | pettingzoo.AECEnv
+    )
     Scheduler: TypeAlias = str | distributed.Client | distributed.deploy.Cluster
 
 _TABLE_SECONDS = 5.0
@@ -45,7 +48,7 @@ def sweep(
 
     Parameters
     ----------
-    game : Game, Simulator, environment, path, str or callable
+    game : Game, Industry, Simulator, environment, path, str or callable
         What to play: a game, a file, a gallery name, or a function that builds a game or a simulator.
     task : {"solve", "learn"}
         The function to call in each run.

@@ -11,6 +11,7 @@ from typing import Any
 from markovgames.errors import InvalidInput
 from markovgames.experiments.grid import GAME_PREFIX, TIMING, Grid, Parameters, combinations, keywords
 from markovgames.formats.files import load
+from markovgames.industry.model import Industry
 from markovgames.model.game import Game
 from markovgames.model.spaces import Spaces
 from markovgames.runtime import digests
@@ -49,7 +50,7 @@ class GameSource:
         A simulator may hold the state of an episode, so each run gets its own.
         """
         key, latest = digest(parameters), self._latest
-        if latest is None or latest[0] != key or not isinstance(latest[1], Game):
+        if latest is None or latest[0] != key or not isinstance(latest[1], Game | Industry):
             game = self._make(**{name.removeprefix(GAME_PREFIX): value for name, value in parameters.items()})
             self._latest = latest = key, game, self.identity or digest(game)
         return latest[1:]
@@ -68,9 +69,13 @@ def open_source(game: object, grid: Grid) -> GameSource:
         with Path(game).expanduser().open("rb") as file:
             contents = hashlib.file_digest(file, "sha256").hexdigest()
         is_parsed = Path(game).suffix.lower() != ".zip"
-        return GameSource(partial(_from_file, _load(game, grid)), ["terminating"], contents, is_parsed)
+        if isinstance(loaded := _load(game, grid), Industry):
+            return open_source(loaded, grid)
+        return GameSource(partial(_from_file, loaded), ["terminating"], contents, is_parsed)
     if isinstance(game, Game):
         return GameSource(partial(_retimed, game), [], digest(game))
+    if isinstance(game, Industry):
+        return GameSource(game.replace, list(game.settings), digest(game))
     if hasattr(game, "reset"):
         return GameSource(partial(_call, partial(deepcopy, game), set()), [], digest(game))
     if not callable(game):
@@ -107,6 +112,6 @@ def _call(function: Callable[..., Any], accepted: set[str], /, **parameters: Any
 
 
 def _retimed(game: Any, **timing: Any) -> Any:
-    if timing and not isinstance(game, Game):
+    if timing and not isinstance(game, Game | Industry):
         raise InvalidInput(f"a simulator states its own {' and '.join(timing)}; sweep over a function that builds it")
     return game.replace(**timing) if timing else game

@@ -7,6 +7,7 @@ from markovgames.errors import InvalidInput, NotConverged
 from markovgames.experiments.grid import Parameters, has_code, split
 from markovgames.experiments.inputs import watch_inputs
 from markovgames.experiments.sources import GameSource
+from markovgames.industry.model import Industry
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
 from markovgames.runtime.compilation import working_time
@@ -25,7 +26,7 @@ def run_trial(source: GameSource, task: str, parameters: Parameters, threads: in
     try:
         with default_threads(threads):
             game, identity = source.build(own)
-            plays_users_code = has_code(options) or not isinstance(game, Game)
+            plays_users_code = has_code(options) or not isinstance(game, Game | Industry)
             with watch_inputs() if plays_users_code else nullcontext(list[str]()) as inputs:
                 measures = (_solve if task == "solve" else _learn)(game, options)
     except (Exception, SystemExit) as error:  # a user's agent or function may raise anything
@@ -49,12 +50,20 @@ def _solve(game: Any, options: Parameters) -> dict[str, Any]:
         "gap": certificate.gap,
         "gap_kind": certificate.gap_kind,
         "perfect_gap": certificate.perfect_gap,
-        **_values(solution.policy, certificate.value),
+        **(_outcomes(solution) if isinstance(game, Industry) else _values(solution.policy, certificate.value)),
         "solved_by": solution.method,
         "policy_steps": solution.policy.num_steps,
         "seconds": seconds,
         **error,
     }
+
+
+def _outcomes(solution: Any) -> dict[Any, float]:
+    """An industry's values at the start, from the highest level down, and its long-run means."""
+    from markovgames.analysis import industry_statistics
+
+    values = {f"value_firm{slot}": value for slot, value in enumerate(solution.value.tolist(), 1)}
+    return values | industry_statistics(solution.game, solution.policy).add_prefix("mean_").to_dict()
 
 
 def _learn(game: Any, options: Parameters) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def load(
     horizon: int | None = None,
     terminating: bool = False,
 ) -> Game:
-    """Read a game.
+    """Read a game, or a saved `Industry`.
 
     Parameters
     ----------
@@ -86,7 +86,7 @@ def load_policy(path: str | PathLike[str] | pd.DataFrame, game: HasSpaces | Spac
     ----------
     path : str, path-like or pandas.DataFrame
         A policy table (CSV, TSV, .xlsx, .dta or a DataFrame) or a saved policy.
-    game : Game, Simulator or Spaces, optional
+    game : Game, Industry, Simulator or Spaces, optional
         What the policy is for. A table needs it.
 
     Raises
@@ -94,6 +94,8 @@ def load_policy(path: str | PathLike[str] | pd.DataFrame, game: HasSpaces | Spac
     InvalidPolicy
         If the file does not describe a policy for this game.
     """
+    if _is_industrial(game):
+        return _load_industry_policy(path, game)
     with _opened(path) as source:
         if _is_saved(source):
             return read_policy(source.name, None if game is None else spaces_of(game))
@@ -106,8 +108,41 @@ def load_policy(path: str | PathLike[str] | pd.DataFrame, game: HasSpaces | Spac
             return policy_from_table(_read_table(source, POLICY_HEADER), spaces_of(game), horizon, made_steps)
 
 
-def save_game(game: Game, path: str | PathLike[str], *, drop: Iterable[str] = (), layout: str | None = None) -> None:
+def _is_industrial(thing: object) -> bool:
+    """Whether it is an `Industry` or a policy of one, found out without importing either."""
+    return hasattr(thing, "structures")
+
+
+def _load_industry_policy(path: str | PathLike[str] | pd.DataFrame, industry: Any) -> Any:
+    from markovgames.formats.archive.industry import load_industry_policy
+    from markovgames.formats.tables.industry import INDUSTRY_HEADER, industry_policy_from_table
+
+    with _opened(path) as source:
+        if _is_saved(source):
+            return load_industry_policy(source.name, industry)
+        with _blamed_on(source, InvalidPolicy):
+            return industry_policy_from_table(_read_table(source, INDUSTRY_HEADER), industry)
+
+
+def _save_industrial(thing: Any, path: str | PathLike[str], suffix: str, options: object) -> None:
+    from markovgames.formats.archive import industry
+
+    is_policy = hasattr(thing, "stay")
+    if options:
+        raise InvalidInput("layout and drop do not apply to an industry or its policy; leave them out")
+    if suffix not in (*_TABLES, ".nfg"):
+        (industry.write_industry_policy if is_policy else industry.write_industry)(thing, path)
+    elif is_policy:
+        save_results(thing.to_frame(), path)
+    else:
+        raise InvalidInput(f"{path}: an industry has no table of joint actions; save it as .zip, or see its to_game")
+
+
+def save_game(game: Any, path: str | PathLike[str], *, drop: Iterable[str] = (), layout: str | None = None) -> None:
+    """`game` is a `Game` or an `Industry`."""
     suffix, dropped = check_destination(path, "game"), check_drop(drop)
+    if _is_industrial(game):
+        return _save_industrial(game, path, suffix, layout or dropped)
     if suffix == ".tsv" and layout == "sgamesolver":
         raise InvalidInput("sgamesolver does not read .tsv files; use .csv, .xlsx or .dta")
     if suffix in _TABLES:
@@ -134,7 +169,9 @@ def game_to_frame(game: Game, *, drop: Iterable[str] = (), layout: str | None = 
 
 
 def save_policy(policy: Any, path: str | PathLike[str], *, layout: str | None = None) -> None:
-    """`policy` is a `Policy` or a `HistoryPolicy`."""
+    """`policy` is a `Policy`, a `HistoryPolicy` or an `IndustryPolicy`."""
+    if _is_industrial(policy):
+        return _save_industrial(policy, path, check_destination(path), layout)
     if (suffix := check_destination(path)) not in _TABLES:
         _layout(layout, ())
         write_policy(policy, path)

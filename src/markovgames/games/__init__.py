@@ -1,6 +1,6 @@
-"""The gallery. Each function builds a labelled `Game`; `GALLERY` lists them by name."""
+"""The gallery. Each function builds a labelled `Game`, or an `Industry`; `GALLERY` lists them by name."""
 
-from collections.abc import Callable
+from typing import Any
 
 from markovgames.games.big_match import big_match
 from markovgames.games.board import Board, BoardGame
@@ -23,13 +23,13 @@ from markovgames.games.matrix import (
 )
 from markovgames.games.nosde import nosde
 from markovgames.games.oligopoly import oligopoly
+from markovgames.games.pakes_mcguire import pakes_mcguire
 from markovgames.games.patrol import patrol
 from markovgames.games.random_games import random_game
 from markovgames.games.repeated import repeated
 from markovgames.games.soccer import soccer
-from markovgames.model.game import Game
 
-GALLERY: dict[str, Callable[..., Game]] = {
+GALLERY: dict[str, Any] = {
     game.__name__: game
     for game in (
         *MATRIX_GAMES.values(),
@@ -39,6 +39,7 @@ GALLERY: dict[str, Callable[..., Game]] = {
         calvano,
         maskin_tirole,
         oligopoly,
+        pakes_mcguire,
         fishery,
         congestion,
         grid_crossing,
@@ -72,6 +73,7 @@ __all__ = [
     "matching_pennies",
     "nosde",
     "oligopoly",
+    "pakes_mcguire",
     "patrol",
     "prisoners_dilemma",
     "random_game",

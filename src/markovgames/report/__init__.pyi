@@ -3,6 +3,9 @@ from .page import save_page as save_page
 from .plots.board import plot_board as plot_board
 from .plots.circuit import plot_circuit as plot_circuit
 from .plots.graph import plot_graph as plot_graph
+from .plots.industry import plot_firms as plot_firms
+from .plots.industry import plot_industry as plot_industry
+from .plots.industry import plot_market_structure as plot_market_structure
 from .plots.learning import plot_cover as plot_cover
 from .plots.learning import plot_learning as plot_learning
 from .plots.learning import plot_regret as plot_regret

@@ -20,6 +20,7 @@ from markovgames.model.policy.policy import Policy
 from markovgames.model.summary import largest
 from markovgames.report.plots.axes import MOST_ROWS, SUMMARY_ROWS, WIDTH, height_of, set_title
 from markovgames.report.plots.graph import plot_graph
+from markovgames.report.plots.industry import IndustryResult, plot_industry, plot_market_structure
 from markovgames.report.plots.network import MOST_NODES
 from markovgames.report.plots.policy import plot_joint, plot_policy
 from markovgames.report.plots.states import plot_gaps, plot_shares, plot_values
@@ -50,6 +51,16 @@ def draw(plot: Plot, height: float) -> Picture:
         ax = plot(ax=figure.add_subplot())
         figure.savefig(file, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     return Picture(f"data:image/svg+xml;base64,{b64encode(file.getvalue()).decode()}", ax.get_title("left"))
+
+
+def industry_pictures(result: IndustryResult) -> Iterator[Picture]:
+    industry = result.game
+    play = [name for name in result.policy.columns() if name != "stay"][:_MOST_POLICIES]
+    has_turnover = bool(industry.scrap or industry.setup)
+    for what in ["value", *play, *["stay"] * has_turnover]:
+        yield draw(partial(plot_industry, result, what), 4.5)
+    if has_turnover:
+        yield draw(partial(plot_market_structure, result), 4.5)
 
 
 def check_picture(path: Path) -> None:

@@ -14,6 +14,8 @@ from markovgames.certificate.certificate import Certificate
 from markovgames.certificate.verdict import Verdict
 from markovgames.errors import InvalidInput
 from markovgames.formats.atomic import replacing
+from markovgames.industry.certificate import IndustryCertificate
+from markovgames.industry.solution import IndustrySolution
 from markovgames.model.escapes import printable
 from markovgames.model.summary import largest
 from markovgames.model.validation import as_whole_number
@@ -85,8 +87,12 @@ def save_page(
 
 
 def _content(result: Result, eps: ArrayLike | None, max_states: int) -> dict[str, Any]:
-    from markovgames.report.figures import certificate_pictures, run_pictures
+    from markovgames.report.figures import certificate_pictures, industry_pictures, run_pictures
 
+    if isinstance(result, IndustrySolution | IndustryCertificate):
+        line, holds = str(verdict(result, eps)), verdict(result, eps).holds
+        mood, pictures = "holds" if holds else "fails", [*industry_pictures(result)]
+        return dict(mood=mood, headline=line, sentences=[], facts=result.facts(), pictures=pictures, table=None)
     if isinstance(result, Solution | Certificate):
         facts, pictures = result.facts(), []
     elif hasattr(result, "curve"):

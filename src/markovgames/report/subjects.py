@@ -1,7 +1,7 @@
 """Reading what a plot or the page is asked to show."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,6 +36,10 @@ def verdict(result: Result, eps: ArrayLike | None = None) -> Verdict:
     Verdict
         `holds` and `holds_from_start` answer, and `str` explains.
     """
+    if hasattr(industrial := cast(Any, result), "at"):  # an industry's solution or certificate
+        return getattr(result, "certificate", industrial).verdict(
+            getattr(result, "asked", None) if eps is None else eps
+        )
     return certificate_of(result).verdict(result.asked if eps is None and isinstance(result, Solution) else eps)
 
 

@@ -145,7 +145,7 @@ def _accepted(solution: Solution, deadline: Deadline) -> Solution:
             f"floating point proves only {-np.log10(shares.max()):.0f} digits of the values, since each step's "
             f"rounding error counts {game.objective.effective_horizon.max():.3g} times over",
             AccuracyWarning,
-            stacklevel=6,
+            stacklevel=7,
         )
     return solution.updated(eps=np.maximum(solution.tolerances.max(axis=0), solution.bounds))
 

@@ -15,6 +15,7 @@ from markovgames.model.objective import Discounted, Objective
 from markovgames.model.runs import frozen
 from markovgames.model.validation import as_numbers, as_whole_number
 from markovgames.runtime.deadline import Deadline
+from markovgames.runtime.dispatch import extensible
 from markovgames.runtime.threads import count_threads
 from markovgames.solvers import induction, mdp, mip, zero_sum
 from markovgames.solvers.accuracy import Target
@@ -145,6 +146,7 @@ _TABLE = (
 METHODS = tuple(dict.fromkeys(method.name for method in _TABLE if method.name))
 
 
+@extensible
 def solve(
     game: Game,
     concept: str = "cce",
@@ -163,7 +165,8 @@ def solve(
 
     Parameters
     ----------
-    game : Game
+    game : Game or Industry
+        An industry also takes `start`, a solution or policy to start from, and gives an `IndustrySolution`.
     concept : {"cce", "ce", "nash", "stackelberg"}
         Coarse correlated, correlated, Nash or feedback Stackelberg equilibrium.
     stationary : bool

@@ -1,6 +1,6 @@
 """`markovgames analyze`"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -34,8 +34,10 @@ def analyze(
     def work() -> str:
         game = options.open_game(game_file, discount, horizon, terminating, start)
         policy = options.open_policy(policy_file, game)
+        if deviate is not None and not isinstance(game, mg.Game):
+            raise InvalidInput("--deviate is not served for an industry, whose firms have no names; see --start")
         if steps is None and deviate is None and game.horizon is None:
-            return _long_run(game, policy, as_json, show)
+            return (_long_run if isinstance(game, mg.Game) else _industry_long_run)(game, policy, as_json, show)
         return _path(game, policy, steps, deviate, as_json)
 
     print(with_progress(work))
@@ -55,6 +57,29 @@ def _long_run(game: "mg.Game", policy: "mg.Policy", as_json: bool, show: int) ->
     facts = [("Game", game_line(game)), ("Policy", policy.describe()), ("Mean reward", each_player(game, rewards))]
     rows = [[name(game.states[state]), f"{shares[state]:.6g}"] for state in largest(shares, show).tolist()]
     return str(Summary(facts, [[["state", "long-run share"], *rows]], left_out(game.num_states, show)))
+
+
+def _industry_long_run(industry: Any, policy: Any, as_json: bool, show: int) -> str:
+    from markovgames.analysis.industry import statistics_at, structures_at
+    from markovgames.model.summary import Summary, left_out
+    from markovgames.model.words import name
+
+    shares = mg.analysis.long_run_distribution(industry, policy)
+    means, table = statistics_at(industry, policy, shares).dropna().to_dict(), structures_at(industry, shares)
+    if as_json:
+        return output.json_text({"means": means, "distribution": table.to_dict("list")})
+    tables = [
+        [["long-run mean", ""], *([name(key), f"{mean:.6g}"] for key, mean in means.items())],
+        [
+            ["firms", "long-run share"],
+            *([str(n), f"{x:.6g}"] for n, x in table.groupby("firms")["share"].sum().items()),
+        ],
+        [
+            ["state", "long-run share"],
+            *([industry.structures.describe_state(s), f"{shares[s]:.6g}"] for s in table.index[:show]),
+        ],
+    ]
+    return str(Summary([("Industry", industry.describe())], tables, left_out(len(table), show)))
 
 
 def _path(game: "mg.Game", policy: "mg.Policy", steps: int | None, deviation: str | None, as_json: bool) -> str:

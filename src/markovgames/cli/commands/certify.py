@@ -37,7 +37,7 @@ def certify(
     def work() -> tuple["mg.Certificate | None", str, str]:
         game = options.open_game(game_file, discount, horizon, terminating, start)
         policy = options.open_policy(policy_file, game)
-        if not isinstance(policy, mg.Policy):
+        if isinstance(game, mg.Game) and not isinstance(policy, mg.Policy):
             if report:
                 raise InvalidInput("--report needs a Markov policy, and this one depends on the history")
             return None, *_bound(game, policy, concept.lower(), step, as_json)

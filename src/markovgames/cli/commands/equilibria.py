@@ -54,9 +54,9 @@ def equilibria(
 
     def open_at(value: str, quiet: bool = True) -> "mg.Game":
         if name == "discount":
-            return options.open_game(game_file, value, horizon, terminating, start, quiet=quiet)
+            return options.open_game(game_file, value, horizon, terminating, start, quiet=quiet, industries=False)
         source = f"{game_file}{',' if ':' in game_file else ':'}{name}={value}" if follow else game_file
-        return options.open_game(source, discount, horizon, terminating, start, quiet=quiet)
+        return options.open_game(source, discount, horizon, terminating, start, quiet=quiet, industries=False)
 
     def work() -> tuple["mg.Policy", str]:
         values = numbers.split(",")

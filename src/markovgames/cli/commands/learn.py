@@ -55,7 +55,7 @@ def learn(
             raise InvalidInput("V-learning's policy depends on the history, so --out must be a .zip file")
 
     def work() -> tuple["mg.Game", "mg.learning.Run"]:
-        game = options.open_game(game_file, discount, horizon, terminating, start)
+        game = options.open_game(game_file, discount, horizon, terminating, start, industries=False)
         return game, mg.learn(
             game, method.lower(), episodes=episodes, seed=seed, curve=curve, checkpoint=checkpoint, **settings
         )

@@ -39,6 +39,6 @@ def simulate(
             save_results(panel, out)
         return panel
 
-    print(output.frame_text(with_progress(work).drop(columns="row")))
+    print(output.frame_text(with_progress(work).drop(columns="row", errors="ignore")))
     if out:
         note(f"saved the panel to {out}")

@@ -38,21 +38,24 @@ _DAMAGE = (
 def write_archive(
     path: str | PathLike[str],
     kind: str,
-    spaces: Spaces,
+    spaces: Spaces | None,
     header: Mapping[str, Any],
     arrays: Mapping[str, np.ndarray],
 ) -> None:
     """Entries carry no date, so equal contents give equal files."""
-    menus, menu_of = spaces.action_labels
-    labels = {
-        "states": _write_labels(spaces.states),
-        "players": _write_labels(spaces.players),
-        "menus": [_write_labels(menu) for menu in menus],
-    }
+    labels = {}
+    if spaces is not None:
+        menus, menu_of = spaces.action_labels
+        labels = {
+            "states": _write_labels(spaces.states),
+            "players": _write_labels(spaces.players),
+            "menus": [_write_labels(menu) for menu in menus],
+        }
+        arrays = {"actions": spaces.actions, "menu_of": menu_of.astype(np.int32), **arrays}
     text = json.dumps({"format": "markovgames", "version": FORMAT_VERSION, "kind": kind, **labels, **header})
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
-        for name, array in {"actions": spaces.actions, "menu_of": menu_of.astype(np.int32), **arrays}.items():
+        for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
                 npy.write_array(entry, np.asarray(array, order="C"), version=(1, 0), allow_pickle=False)
 
@@ -116,7 +119,7 @@ def read_archive(path: str | PathLike[str], kinds: tuple[str, ...], error: type[
                         "upgrade markovgames"
                     )
                 if (kind := archive.header["kind"]) not in kinds:
-                    raise error(f"it holds a {kind}, not a {kinds[0]}")
+                    raise error(f"it holds {'an' if kind == 'industry' else 'a'} {kind}, not a {kinds[0]}")
                 yield archive
         except TooLarge:
             raise

@@ -35,8 +35,13 @@ def write_game(game: Game, path: str | PathLike[str]) -> None:
     write_archive(path, "game", game.spaces, header, arrays)
 
 
-def read_game(path: str | PathLike[str]) -> Game:
-    with read_archive(path, ("game",), InvalidGame) as archive:
+def read_game(path: str | PathLike[str]) -> Any:
+    """The `Game` or `Industry`."""
+    with read_archive(path, ("game", "industry"), InvalidGame) as archive:
+        if archive.header["kind"] == "industry":
+            from markovgames.formats.archive.industry import read_industry
+
+            return read_industry(archive)
         spaces, header = archive.spaces(), archive.header
         if archive.has("original_actions"):
             spaces.original_actions = frozen(archive.array("original_actions", np.int32).reshape(spaces.actions.sum()))

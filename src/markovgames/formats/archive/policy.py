@@ -34,7 +34,12 @@ def write_policy(policy: Policy | HistoryPolicy, path: str | PathLike[str]) -> N
 
 def read_policy(path: str | PathLike[str], spaces: Spaces | None) -> Any:
     """The `Policy` or `HistoryPolicy`, which must belong to `spaces` if those are given."""
-    with read_archive(path, ("policy",), InvalidPolicy) as archive:
+    kinds = ("policy", "policy of an industry") if spaces is None else ("policy",)
+    with read_archive(path, kinds, InvalidPolicy) as archive:
+        if archive.header["kind"] != "policy":
+            from markovgames.formats.archive.industry import read_industry_policy
+
+            return read_industry_policy(archive)
         own = archive.spaces()
         if spaces is not None:
             own.require_same(spaces)
