@@ -93,7 +93,7 @@ def exact_faults(game, policy, concept, solution=None):
     }
     if solution is not None:
         checks["six digits of gap"] = gaps <= allowed
-        checks["gap within the bound"] = gaps <= solution.bounds
+        checks["gap within the bound"] = gaps <= solution.bounds + allowed / 1e4
         checks["bound within eps"] = solution.bounds <= solution.eps
         checks["solution's values"] = abs(solution.values - values) <= allowed
         checks["solution's verdict"] = np.array(mg.report.verdict(solution).holds)

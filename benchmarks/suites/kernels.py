@@ -20,11 +20,11 @@ def general_stages(game):
     players = game.num_players
     weights = np.ones(players)
     weights.setflags(write=False)
-    return CorrelatedStages(game.spaces, absolute_accuracy(players, 1e-9), False, "welfare", weights, warm=True)
+    return CorrelatedStages(game.spaces, absolute_accuracy(players, 1e-9), "cce", "welfare", weights, warm=True)
 
 
 def minimax_stages(game):
-    stages = zero_sum._MinimaxStages(game.spaces)
+    stages = zero_sum._MinimaxStages(game)
     stages.accuracy.absolute.fill(1e-9)
     return stages
 

@@ -155,7 +155,7 @@ def test_each_state_is_judged_by_its_own_tolerance():
     )
     certificate, eps = mg.certify(game, mg.Policy.pure(game, [[0], [0]])), [[10], [0.01]]
     verdict = mg.report.verdict(certificate, eps)
-    assert (verdict.holds, verdict.holds_from_start, verdict.worst) == (False, True, (1, 0))
+    assert (verdict.holds, verdict.holds_from_start, verdict.worst) == (False, False, (1, 0))
     assert "gains 0.1 by deviating from state small" in str(verdict) and "eps = 0.01 there" in str(verdict)
     page = mg.report.render_page(certificate, eps=eps, max_states=1)
     assert list(read(page)["0"][1]) == ["small"] and "0.01 to 10 by state" in page

@@ -42,6 +42,7 @@ def test_only_a_thread_that_is_kept_waiting_yields_the_processor(monkeypatch):
 
 @pytest.mark.parametrize("quota", [1, 2])
 def test_a_sweep_keeps_to_a_containers_quota(monkeypatch, quota):
+    monkeypatch.setattr("markovgames.runtime.threads._count_cores", threads._count_cores.__wrapped__)
     monkeypatch.setattr("os.cpu_count", lambda: 64)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)), raising=False)
     monkeypatch.setattr("loky.backend.context._cpu_count_cgroup", lambda _: quota)

@@ -4,14 +4,27 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from markovgames.runtime.compilation import kernel
-from markovgames.runtime.vectors import add_multiple, dot, extremes, first_largest, first_smallest, set_multiple
+from markovgames.runtime.vectors import (
+    add_multiple,
+    dot,
+    extremes,
+    extremes_or_nan,
+    first_largest,
+    first_smallest,
+    set_multiple,
+)
 
 SPECIAL = st.sampled_from([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0])
 
 
 @kernel
 def search(vector, length):
-    return extremes(vector, length), first_smallest(vector, length), first_largest(vector, length)
+    return (
+        extremes_or_nan(vector, length),
+        extremes(vector, length),
+        first_smallest(vector, length),
+        first_largest(vector, length),
+    )
 
 
 @kernel
@@ -31,10 +44,10 @@ def vectors(draw):
 
 
 @given(vectors())
-def test_searches_agree_with_numpy_on_nans_infinities_and_ties(vector):
-    ends, smallest, largest = search(np.append(vector, np.nan), len(vector))
-    assert_array_equal(ends, [vector.min(), vector.max()])
-    assert (smallest, largest) == (vector.argmin(), vector.argmax())
+def test_searches_agree_with_numpy_and_the_one_behind_the_proof_keeps_a_nan(vector):
+    careful_ends, *quick = search(np.append(vector, np.nan), len(vector))
+    assert_array_equal(careful_ends, [vector.min(), vector.max()])
+    assert np.isnan(vector).any() or quick == [(vector.min(), vector.max()), vector.argmin(), vector.argmax()]
 
 
 @given(vectors())

@@ -250,3 +250,58 @@ def test_capped_rewards_that_play_seeks_out_get_a_higher_cap():
     solution = mg.equilibria.symmetric(wide)
     assert exact_faults(wide, solution.policy, "nash", solution) == []
     assert solution.policy.marginal(0, 0)[0] == pytest.approx(0.5 / (1e6 + 0.5), rel=1e-3)
+
+
+@pytest.mark.parametrize("offset", [1e4, 1e7, -1e7])
+@pytest.mark.parametrize("timing", [{"discount": 0.95}, {"horizon": 30}])
+def test_a_constant_costs_no_accuracy_beside_a_state_that_is_never_reached(offset, timing):
+    rewards = np.array([2, 5, 2, 0.2, 0, -1e9 * np.sign(offset)])
+    moves = [[1, 0, 0], [0.8, 0.2, 0], [0, 1, 0], [0.6, 0.4, 0], [1, 0, 0], [0, 0, 1]]
+    plain, shifted = (mg.Game.from_rows([[2], [3], [1]], rewards + each, moves, **timing) for each in (0, offset))
+    expected, steps = mg.solve(plain).values[:2], plain.objective.effective_horizon
+    assert_allclose(mg.solve(shifted).values[:2] - offset * steps, expected, rtol=5e-6)
+    assert not mg.certify(shifted, mg.Policy.pure(shifted, [[0], [0], [0]])).verdict().holds
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@settings(max_examples=6)
+@given(seeds)
+def test_a_constant_costs_no_accuracy_beside_a_ruinous_state(solver, seed):
+    kind, options = SOLVERS[solver]
+    game = with_unreachable_state(random_game(seed, **{"states": 4, "actions": 3} | kind), seed, -1e10)
+    policy = mg.solve(rebuilt(game, game.rewards + 1e6), **options).policy
+    assert exact.evaluate(game, policy, options.get("concept", "cce"))[1][:-1].max() < 3e-5
+
+
+@pytest.mark.parametrize("timing", [{"horizon": 1}, {"horizon": 5}, {"discount": 0.9}])
+@settings(max_examples=25)
+@given(seeds, st.sampled_from([1e9, 1e12, 1e15, 1e30]))
+def test_a_zero_sum_game_with_one_ruinous_cell(timing, seed, penalty):
+    table = np.random.default_rng(seed).integers(-3, 6, 9).astype(float)
+    table[seed % 9] = -penalty
+    game = mg.Game.from_rows([[3, 3]], np.c_[table, -table], np.ones((9, 1)), **timing)
+    assert not solved(game, concept="nash").policy.is_correlated
+
+
+def test_a_huge_start_state_excuses_no_other():
+    game = mg.Game.from_rows([[2], [1], [1]], [1, 0, 5, 1e9], np.eye(3)[[0, 1, 1, 2]], discount=0.95)
+    policy = mg.Policy.pure(game, [[0], [0], [0]])
+    assert mg.certify(game, policy).verdict().headline == "This policy is not optimal."
+    assert mg.certify(game.replace(initial=[0, 0.5, 0.5]), policy).verdict().holds_from_start
+
+
+@pytest.mark.parametrize("method", [None, "backward-induction", "newton"])
+def test_an_explicit_eps_holds_wherever_play_goes(method):
+    game = mg.Game.from_rows([[2], [1], [1]], [1, 0, 5, 1e20], np.eye(3)[[0, 1, 1, 2]], discount=0.9, initial=[1, 0, 0])
+    solution = mg.solve(game, eps=1e-9, method=method)
+    assert_allclose(solution.values[:2, 0], [45, 50], rtol=0, atol=1e-9)
+    assert solution.values[2, 0] == pytest.approx(1e21) and solution.tolerances[:2].max() == 1e-9
+
+
+@pytest.mark.parametrize(("cells", "goal", "discount"), [(30, 1e9, 0.5), (100, 100, 0.8)])
+def test_a_lone_player_heads_for_a_distant_goal(cells, goal, discount):
+    targets = (np.arange(cells)[:, None] + [-1, 1]).clip(0, cells - 1).ravel()
+    rewards = goal * (np.arange(2 * cells) == 2 * cells - 1)
+    solution = mg.solve(mg.Game.from_rows([[2]] * cells, rewards, np.eye(cells)[targets], discount=discount))
+    assert solution.policy.marginals()[1::2].all()
+    assert solution.values[0, 0] == pytest.approx(goal * discount ** (cells - 1) / (1 - discount), rel=1e-3)

@@ -61,7 +61,7 @@ def test_payoffs_of_every_size_at_once(seed, shape, concept, select):
 def test_the_exact_simplex_equals_highs(seed, shape, family, concept):
     table = payoffs(np.random.default_rng(seed), shape, family)
     flat = table.reshape(len(shape), -1)
-    joint = fallback._maximise_exactly(flat, flat, np.array(shape), concept == "ce")
+    joint = fallback.maximise_exactly(flat, flat, np.array(shape), concept == "ce")
     assert joint.sum() == pytest.approx(1) and (naive.incentive_rows(table, concept) @ joint).max() <= 1e-15
     assert (flat @ joint).min() == pytest.approx(naive.best_least(table, concept, flat), abs=1e-8)
 

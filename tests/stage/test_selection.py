@@ -69,7 +69,7 @@ def test_the_fallback_selects_as_the_compiled_solver_does(seed, shape, family, c
     table = payoffs(np.random.default_rng(seed), shape, family)
     flat, players = table.reshape(len(shape), -1), len(shape)
     accuracy, weights = absolute_accuracy(players, 1e-9), np.ones(players)
-    stages = CorrelatedStages(mg.Spaces([shape]), accuracy, concept == "ce", select, weights, warm=False)
+    stages = CorrelatedStages(mg.Spaces([shape]), accuracy, concept, select, weights, warm=False)
     stage = stages.new_stage()
     getattr(set_shape, "py_func", set_shape)(stage, np.array(shape))
     stage.payoffs[:players] = flat

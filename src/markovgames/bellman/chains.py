@@ -6,7 +6,7 @@ import numpy as np
 
 from markovgames.bellman.backup import expected_value
 from markovgames.runtime.compilation import inlined, kernel, subroutine, uint32, uint64
-from markovgames.runtime.vectors import add_multiple, dot, extremes, fill, set_multiple
+from markovgames.runtime.vectors import add_multiple, dot, extremes_or_nan, fill, set_multiple
 
 # Gauss–Seidel goes on alone while each sweep leaves at most this share of the change.
 _FAST = 0.75
@@ -28,7 +28,7 @@ def new_chain(discount: float, starts: np.ndarray, entries: int) -> Chain:
 
 @kernel
 def least_and_most(vector: np.ndarray) -> tuple[float, float]:
-    return extremes(vector, len(vector))
+    return extremes_or_nan(vector, len(vector))
 
 
 @kernel

@@ -11,6 +11,7 @@ from markovgames.certificate.commitment import check_leader, evaluate_commitment
 from markovgames.certificate.evaluation import Evaluation, evaluate
 from markovgames.errors import InvalidInput, InvalidPolicy, require_choice
 from markovgames.model.game import Game
+from markovgames.model.objective import DIGITS
 from markovgames.model.policy.policy import Policy
 from markovgames.model.summary import Facts, Summarized, Summary, by_player, by_state, largest, left_out, players_note
 from markovgames.model.validation import as_whole_number
@@ -102,7 +103,12 @@ class Certificate(Summarized):
     @cached_property
     def tolerances(self) -> np.ndarray:
         """(states, players) the largest gap that an equilibrium may have by default: about a millionth of `sizes`."""
-        return self.unit * self.game.objective.tolerances(self.sizes / self.unit)
+        objective, sizes = self.game.objective, self.sizes / self.unit
+        tolerances = objective.tolerances(sizes)
+        if objective.plateau:
+            stakes = objective.stakes_on_plateau(self.centred_values / self.unit, self.step)
+            tolerances = objective.at_least_provable(np.minimum(tolerances, DIGITS * stakes), sizes)
+        return self.unit * tolerances
 
     @cached_property
     def rounding(self) -> np.ndarray:

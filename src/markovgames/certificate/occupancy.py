@@ -63,3 +63,12 @@ def discounted_moments(
         moment = next(flow)
         source, chain = discount**steps * moment.states, sparse.csr_array(moment.chain.multiply(moving[:, None]).T)
         yield moment._replace(states=np.maximum(discounted_sums(chain, discount, source, source), 0))
+
+
+def visited_states(game: Game, policy: Policy) -> np.ndarray:
+    """(states,) whether moves that the policy makes, at any of its steps, lead there from the initial distribution."""
+    from scipy.sparse.csgraph import dijkstra
+
+    steps = islice(moments(game, policy, game.initial), max(policy.num_steps, len(game.layers)))
+    graph = sparse.csr_array(sum(moment.chain for moment in steps))
+    return np.isfinite(dijkstra(graph, indices=np.flatnonzero(game.initial), unweighted=True, min_only=True))

@@ -38,14 +38,29 @@ class Verdict:
         return not self.failing_gaps.any()
 
     @cached_property
+    def _start_limits(self) -> np.ndarray:
+        """(states, players) `tolerances`, at most those of the failing start states, which no larger state excuses."""
+        failing = (self.failing_gaps > 0) & (self.certificate.game.initial > 0)[:, None]
+        return np.minimum(
+            self.tolerances, np.where(failing.any(axis=0), (self.tolerances * failing).max(axis=0), np.inf)
+        )
+
+    @cached_property
     def start_tolerances(self) -> np.ndarray:
         """(players,) the largest gaps from the initial distribution that pass."""
-        return self.certificate.game.initial @ self.tolerances
+        return self.certificate.game.initial @ self._start_limits
+
+    @cached_property
+    def _fails_from_start(self) -> np.ndarray:
+        """(players,) A state that passes counts for no more than its limit."""
+        gaps, starts = self.certificate.gaps, self.certificate.game.initial > 0
+        counted = np.where(self.failing_gaps > 0, gaps, np.minimum(gaps, self._start_limits))
+        return ~(self.certificate.game.initial[starts] @ counted[starts] <= self.start_tolerances)
 
     @property
     def holds_from_start(self) -> bool:
         """Whether no player gains more than its tolerance from the initial distribution."""
-        return self.holds or bool((self.certificate.player_gaps <= self.start_tolerances).all())
+        return self.holds or not self._fails_from_start.any()
 
     @cached_property
     def worst(self) -> tuple[int, int]:
@@ -67,7 +82,7 @@ class Verdict:
         if self.holds_from_start or self.certificate.leader is not None:
             return None
         gains = self.certificate.player_gaps
-        player = int(np.where(gains > self.start_tolerances, gains, 0).argmax())
+        player = int(np.where(self._fails_from_start, gains, -np.inf).argmax())
         return find_departure(self.certificate, player, self.certificate.game.initial)
 
     @property

@@ -445,7 +445,7 @@ class Game(Summarized, Immutable):
             ("Size", ", ".join(size)),
             ("States", ", ".join(states)),
         ]
-        table = [["player", "actions", "rewards", "default eps"]]
+        table = [["player", "actions", "rewards", "default eps, at most"]]
         for player, counts in enumerate(self.actions.T[: words.MOST_PLAYERS]):
             rewards = np.array([end(layer.rewards[:, player]) for layer in self.layers for end in (np.min, np.max)])
             eps = self.objective.default_eps[player]

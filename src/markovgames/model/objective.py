@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from markovgames.errors import InvalidGame
 from markovgames.model.graph import absorbing_states, longest_play, revisited_state, state_edges, successors_first
 from markovgames.model.layer import Layer
-from markovgames.model.penalties import playable_entries
+from markovgames.model.penalties import find_plateau, playable_entries
 from markovgames.model.runs import frozen
 from markovgames.model.spaces import Spaces
 from markovgames.model.validation import Faults, as_numbers
@@ -127,13 +127,26 @@ class Objective(ABC):
 
     @cached_property
     def least_reward(self) -> np.ndarray:
-        """The least size of a reward that is not 0, centred or not. No value has to be accurate on a finer scale."""
+        """The finest scale on which a value must be accurate, from the least reward that is not 0, centred or not."""
         least = np.where(self.centre == 0, self.unit, np.minimum(self.unit, abs(self.centre)))
         for rewards in self._playable_rewards:
             for player, column in enumerate(rewards.T):
                 sizes = abs(column - self.centre[player])
                 least[player] = sizes.min(where=sizes > 0, initial=least[player])
-        return frozen(np.maximum(least, self._resolution / DIGITS))
+        return frozen(np.maximum(self._faintest * least, self._resolution / DIGITS))
+
+    @property
+    def _faintest(self) -> float:
+        """The share of the least reward that must still count, when it is far off or unlikely."""
+        return 1.0
+
+    @cached_property
+    def plateau(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The level and the width of a tight cluster of centred rewards: an offset that outliers hid from `centre`.
+
+        The width is infinite for a player who has no such cluster. None if nobody has one.
+        """
+        return None if self.can_terminate else find_plateau(self._playable_rewards, self.centre, self.spread)
 
     @cached_property
     def _resolution(self) -> np.ndarray:
@@ -161,8 +174,16 @@ class Objective(ABC):
 
     def tolerances(self, sizes: np.ndarray) -> np.ndarray:
         """The default accuracy, from `sizes` (states, players): the discounted sums of |centred reward| in play."""
-        provable = np.minimum(16 * self.rounding_at(sizes), FEWEST_DIGITS * sizes)
-        return np.maximum(np.minimum(DIGITS * sizes, self.default_eps), provable)
+        return self.at_least_provable(np.minimum(DIGITS * sizes, self.default_eps), sizes)
+
+    def at_least_provable(self, tolerances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return np.maximum(tolerances, np.minimum(16 * self.rounding_at(sizes), FEWEST_DIGITS * sizes))
+
+    def stakes_on_plateau(self, values: np.ndarray, step: int = 0) -> np.ndarray:
+        """What centred `values` (states, players) have at stake beyond the `plateau`, to twelve digits of their own."""
+        level, width = self.plateau or (0.0, np.inf)
+        beyond = abs(values - level * annuity(self.discount, self.longest_play - step))
+        return np.maximum(np.maximum(beyond, width), DIGITS * abs(values))
 
     @cached_property
     def _future(self) -> np.ndarray:
@@ -216,6 +237,11 @@ class Discounted(Objective):
     @property
     def longest_play(self) -> float:
         return math.inf
+
+    @property
+    def _faintest(self) -> float:
+        """A lone player needs no mixing, so it can be held to rounding. It then heads even for a distant goal."""
+        return DIGITS if len(self.discount) == 1 else 1.0
 
     def truncation(self, allowed: np.ndarray) -> int:
         needed = zip(allowed.tolist(), self.tail(0).tolist(), self.contraction.tolist(), strict=True)

@@ -1,4 +1,4 @@
-"""Finding the actions that a large penalty forbids, so that they set no scale and no solver meets them."""
+"""Seeing past outlying rewards, so that they set no scale: the actions that they forbid, and the offset they hide."""
 
 from collections.abc import Sequence
 
@@ -59,6 +59,26 @@ def playable_entries(
         left = rewards[:, kept[entries].all(axis=0)].reshape(-1, spaces.num_players)
         if kept.sum() == before or not _players_with_outliers(np.vstack([left.min(0), left.max(0), _sample(left)])):
             return proved
+
+
+def find_plateau(
+    rewards: Sequence[np.ndarray], centre: np.ndarray, spread: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """For each player, the level and width of the largest cluster of centred rewards that is far narrower than both
+    its own level and their whole `spread`. A false find only makes the accuracy of values near that level finer.
+    """
+    sample = np.sort(np.concatenate([_sample(each) for each in rewards[:: 1 + len(rewards) // 8]]) - centre, axis=0)
+    if (steps := sample[1:] - sample[:-1]).min(where=steps > 0, initial=np.inf) > spread.max() / _LEAST_RATIO:
+        return None
+    is_apart = steps > np.maximum(abs(sample[1:]), abs(sample[:-1])) / 3
+    levels, widths = np.zeros(len(centre)), np.full(len(centre), np.inf)
+    for player in range(len(centre)):
+        clusters = np.split(sample[:, player], np.flatnonzero(is_apart[:, player]) + 1)
+        for cluster in sorted((each for each in clusters if 4 * len(each) >= len(sample)), key=len):
+            level, width = cluster[0], cluster[-1] - cluster[0]
+            if 1e-13 * abs(level) < width < min(abs(level) / 10, spread[player] / _LEAST_RATIO):
+                levels[player], widths[player] = level, width
+    return (levels, widths) if np.isfinite(widths).any() else None
 
 
 def _strides(actions: np.ndarray) -> np.ndarray:

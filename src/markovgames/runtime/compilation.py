@@ -49,6 +49,11 @@ def inlined(function: Function) -> Function:
     return _internal(function, forceinline=True)
 
 
+def spliced(function: Function) -> Function:
+    """Inlined before compilation, for a thin layer over a large function, which LLVM would otherwise optimise again."""
+    return _internal(function, inline="always")
+
+
 def subroutine(function: Function) -> Function:
     return _internal(function)
 

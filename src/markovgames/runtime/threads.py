@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cached_property
+from functools import cache
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -55,6 +55,12 @@ def default_threads(threads: int) -> Iterator[None]:
 
 def usable_cores() -> int:
     """The cores that this process may use, under its affinity and its container's quota."""
+    return _count_cores(frozenset(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None)
+
+
+@cache
+def _count_cores(_affinity: frozenset[int] | None) -> int:
+    """Reading the quota takes as long as a small solve, so it is read again only if the affinity changes."""
     import loky
 
     return loky.cpu_count()
@@ -155,10 +161,6 @@ class Sweeper:
         if self._pool:
             self._pool.shutdown(wait=False)
 
-    @cached_property
-    def _cores(self) -> int:
-        return usable_cores()
-
     @property
     def sweeps_per_call(self) -> int:
         """The most sweeps to give one `run`, so that progress shows and threads start when they pay."""
@@ -169,7 +171,7 @@ class Sweeper:
         seconds = self._worst_seconds / 8 if self._seconds is None else self._seconds
         workers = max(1, int(min(self._threads, seconds / _WORTH_A_SHARE, seconds * sweeps / _WORTH_A_THREAD)))
         if workers > 1:  # a small job is spared counting the cores
-            workers = min(workers, self._cores)
+            workers = min(workers, usable_cores())
         shares = workers * min(_PIECES_PER_THREAD, math.ceil(seconds / workers / _WORTH_A_PIECE)) if workers > 1 else 1
         tickets = _new_tickets(sweeps, *self._split(max(shares, math.ceil(self._worst_seconds / _LONGEST_PIECE))))
         workers = min(workers, len(tickets.edges) - 1)

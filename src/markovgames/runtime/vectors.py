@@ -1,4 +1,8 @@
-"""Loops over the first `length` entries of vectors, written so that they vectorise. None loses a NaN."""
+"""Loops over the first `length` entries of vectors, written so that they vectorise.
+
+Sums and `extremes_or_nan` keep a NaN. The searches are for a stage game's few finite numbers, where that care costs a
+fifth of the time. A NaN in the values behind a stage shows in their Bellman residual.
+"""
 
 import numpy as np
 
@@ -40,7 +44,7 @@ def _flip_if_negative(bits: np.int64) -> np.int64:
 
 
 @reduction
-def extremes(vector: np.ndarray, length: int) -> tuple[float, float]:
+def extremes_or_nan(vector: np.ndarray, length: int) -> tuple[float, float]:
     """The least and the greatest entry, or two NaNs if there is one. Comparing floats would not vectorise."""
     least, greatest = _LARGEST, -_LARGEST
     for index in range(length):
@@ -52,24 +56,28 @@ def extremes(vector: np.ndarray, length: int) -> tuple[float, float]:
 
 
 @reduction
-def first_largest(vector: np.ndarray, length: int) -> int:
-    """As `np.argmax`: the first NaN wins."""
-    best, high = 0, -np.inf
+def extremes(vector: np.ndarray, length: int) -> tuple[float, float]:
+    low = high = vector[0]
     for index in range(length):
-        if not vector[index] <= high:
+        entry = vector[index]
+        low = entry if entry < low else low
+        high = entry if entry > high else high
+    return low, high
+
+
+@reduction
+def first_largest(vector: np.ndarray, length: int) -> int:
+    best, high = 0, vector[0]
+    for index in range(length):
+        if vector[index] > high:
             best, high = index, vector[index]
-            if high != high:
-                break
     return best
 
 
 @reduction
 def first_smallest(vector: np.ndarray, length: int) -> int:
-    """As `np.argmin`: the first NaN wins."""
-    best, low = 0, np.inf
+    best, low = 0, vector[0]
     for index in range(length):
-        if not vector[index] >= low:
+        if vector[index] < low:
             best, low = index, vector[index]
-            if low != low:
-                break
     return best

@@ -30,10 +30,14 @@ _FEW_STATES = 1000  # below which a look at all the rewards, once, is quicker th
 
 
 class Target:
-    """`asked` is the caller's eps, (players,), or None for the default. `eps` is the present aim."""
+    """`asked` is the caller's eps, (players,), or None for the default. `eps` is the present aim.
 
-    def __init__(self, game: Game, asked: np.ndarray | None) -> None:
-        self._game, self.asked = game, asked
+    A caller who goes by the certificate may give the `stakes` that play is expected to meet, in place of the range of
+    rewards, so that the solver does not stop at the rounding of a reward that it will avoid.
+    """
+
+    def __init__(self, game: Game, asked: np.ndarray | None, stakes: np.ndarray | None = None) -> None:
+        self._game, self.asked, self.stakes = game, asked, stakes
         self.eps = game.objective.default_eps if asked is None else asked
         self.rounding = game.objective.rounding  # the allowance that goes with the latest `allowed`
         self.is_met = False
@@ -50,11 +54,15 @@ class Target:
         if not any((4 * objective.rounding > self.eps).tolist()):  # then the values need no look
             self._allowed = self.eps - self.rounding
             return self._allowed
-        self.rounding = objective.rounding_at(abs(values).max(axis=0) + objective.spread)
+        rewards = objective.spread if self.stakes is None else self.stakes
+        self.rounding = objective.rounding_at(abs(values).max(axis=0) + rewards)
         return np.where(2 * self.rounding <= self.eps, self.eps - self.rounding, noise * self.rounding)
 
-    def review(self, solution: Solution) -> bool:
-        """Whether the solver should return this solution. If not, it should go on to a lower `eps`."""
+    def review(self, solution: Solution, lowest_aim: float = _LOWEST_AIM) -> bool:
+        """Whether the solver should return this solution. If not, it should go on to a lower `eps`.
+
+        That is never below the share `lowest_aim` of the first.
+        """
         if solution.proved is None:
             self.is_met = solution.is_within_eps
             return self.is_met or bool((solution.bounds <= self.eps).all())
@@ -62,14 +70,19 @@ class Target:
         if not all((bounds <= self.eps).tolist()):  # NumPy's own `all` would be a thirtieth of a small solve
             return True
         needed, objective = bounds / DIGITS, self._game.objective
-        if self.asked is not None or (len(values) < _FEW_STATES and all((needed <= objective.least_reward).tolist())):
+        is_small = len(values) < _FEW_STATES and not objective.plateau
+        if self.asked is not None or (is_small and all((needed <= objective.least_reward).tolist())):
             self.is_met = True
             return True
         supported = DIGITS * _least_sizes(solution, abs(values - objective.offset), needed)
+        if objective.plateau:
+            supported = np.minimum(
+                supported, DIGITS * objective.stakes_on_plateau(values - objective.offset).min(axis=0)
+            )
         self.is_met = all((bounds <= supported).tolist())
         if (
             self.is_met
-            or (supported < np.maximum(_LOWEST_AIM * self._game.objective.default_eps, 8 * self.rounding)).any()
+            or (supported < np.maximum(lowest_aim * self._game.objective.default_eps, 8 * self.rounding)).any()
         ):
             return True
         self.eps, self._allowed = np.minimum(self.eps, supported / 2), None

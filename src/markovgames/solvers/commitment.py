@@ -15,7 +15,7 @@ class StackelbergStages(StageSolver):
     def __init__(self, request: Request) -> None:
         super().__init__(request.game.spaces, stage_accuracy(request))
         self._leader = request.leader or 0
-        self._programs = CorrelatedStages(self.spaces, self.accuracy, True, "welfare", request.weights, True)
+        self._programs = CorrelatedStages(self.spaces, self.accuracy, "ce", "welfare", request.weights, True)
 
     def new_rule(self) -> StackelbergRule:
         return StackelbergRule(self._leader, self._programs.new_rule())  # type: ignore[arg-type]  # it is linear

@@ -37,16 +37,22 @@ def stage_accuracy(request: Request) -> Accuracy:
     """Regrets that add up to a share of the caller's eps, and of the default for each stage's own size."""
     objective, asked = request.game.objective, request.target.asked
     share = STAGE_SHARE / objective.effective_horizon
-    return Accuracy(share * (objective.default_eps if asked is None else asked), share * DIGITS, objective.least_reward)
+    relative = share * DIGITS
+    if objective.plateau:
+        level, width = objective.plateau
+        relative = relative * np.maximum(1 / (1 + abs(level) * objective.effective_horizon / width), DIGITS)
+    return Accuracy(share * (objective.default_eps if asked is None else asked), relative, objective.least_reward)
 
 
 def correlated_stages(request: Request) -> CorrelatedStages | None:
     """None for an MDP, whose stages need no solver."""
-    game, swaps = request.game, request.concept == "ce"
+    game = request.game
     if game.num_players == 1 and request.select != "gini":
         return None
     warm = game.objective.longest_play > 1 and not len(game.objective.order)
-    return CorrelatedStages(game.spaces, stage_accuracy(request), swaps, request.select, request.weights, warm)
+    return CorrelatedStages(
+        game.spaces, stage_accuracy(request), request.concept, request.select, request.weights, warm
+    )
 
 
 def backward_induction(request: Request, stages: StageSolver | None, cut_at: np.ndarray | None = None) -> Solution:

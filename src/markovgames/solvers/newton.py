@@ -62,7 +62,7 @@ def solve_bellman(request: Request, equation: Equation, method: str) -> Solution
         allowed, backups = allowed_error(), backups + 1
         if error <= allowed:
             proved = equation.backed_up_values(shift) + objective.offset, target.rounding + (error + ignored)
-            if target.review(found := solution(equation.copy_play(), proved)):
+            if target.review(found := solution(equation.copy_play(), proved), lowest_aim=0):
                 return found
             allowed = allowed_error()
         if error < least:

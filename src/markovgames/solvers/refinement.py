@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from markovgames.certificate.occupancy import visited_states
 from markovgames.errors import AccuracyWarning, InvalidInput, NotConverged
 from markovgames.model.game import Game
 from markovgames.model.objective import DIGITS, FEWEST_DIGITS, ROUNDOFF
@@ -24,9 +25,9 @@ Solver = Callable[[Request], Solution]
 
 _ROUNDS = 16
 # Rewards are capped at this multiple of the values at stake, and at a far larger one if play then seeks them out.
-_CAPS = (30.0, 3e3, 1e6, np.inf)
-# The eps of a smaller game, as a share of its largest reward.
-_AIMS = (1e-9, 1e-15)
+_CAPS = (30.0, 1e5, np.inf)
+# The eps of a smaller game, as a share of the values at stake.
+_AIMS = (1e-8, 1e-15)
 # A solver that stops within this multiple of the default eps has run into rounding, and not lost its way.
 _NEAR = 100
 
@@ -58,16 +59,24 @@ def refine(request: Request, solver: Solver, is_stationary: bool = True, solutio
             raise
     if target.is_met:
         return solution
-    solution = _certified(solution)
+    solution = _certified(request, solution)
     solution = _solve_by_parts(request, solver, solution) if is_stationary else _cut_later(request, solver, solution)
     return _accepted(solution, request.deadline)
 
 
-def _certified(solution: Solution, policy: Policy | None = None) -> Solution:
-    """With the certificate for its proof, unless that cannot speak for all the steps at which the gap must hold."""
-    if policy is None and (solution.proved is None or (solution.policy.valid_for or 1) > 1):
+def _certified(request: Request, solution: Solution, policy: Policy | None = None) -> Solution:
+    """With the certificate for its proof, unless that cannot speak for all the steps at which the gap must hold.
+
+    A state that play never visits keeps the default accuracy, if its values are too large for the caller's eps.
+    """
+    if policy is not None or (solution.proved and (solution.policy.valid_for or 1) == 1):
+        solution = replace(solution, policy=policy or solution.policy, proved=None)
+    if (asked := request.target.asked) is None:
         return solution
-    return replace(solution, policy=policy or solution.policy, proved=None)
+    if (too_large := 4 * solution.certificate.rounding > asked).any():
+        too_large &= ~visited_states(solution.game, solution.policy)[:, None]
+        asked = np.maximum(asked, solution.certificate.tolerances * too_large)
+    return solution.updated(asked=asked)
 
 
 def _excess(solution: Solution) -> np.ndarray:
@@ -81,7 +90,9 @@ def _cut_later(request: Request, solver: Callable[..., Solution], solution: Solu
         if _excess(solution).max() <= 1:
             break
         before, allowed = solution, solution.tolerances.min(axis=0) / 10
-        solution = _certified(solver(request._replace(target=Target(request.game, request.target.asked)), allowed))
+        solution = _certified(
+            request, solver(request._replace(target=Target(request.game, request.target.asked)), allowed)
+        )
         if solution.stats["backups"] <= before.stats["backups"]:
             break
     return solution
@@ -105,14 +116,14 @@ def _solve_by_parts(request: Request, solver: Solver, solution: Solution) -> Sol
         record = min(standing[0], record[0]), min(standing[1], record[1])
         part = Restriction.of_states(request.game, is_open, request.orbits)
         game = part.game(certificate.centred_values, cap * stakes)
-        inner = part.request(request, game, aim * game.objective.unit)
+        inner = part.request(request, game, None)._replace(target=Target(game, aim * stakes, stakes))
         try:
             found = solver(
                 inner._replace(start=None if request.start is None else solution.policy.marginals()[part.entries])
             )
         except NotConverged as failure:
             found = failure.solution
-        solution = replace(_certified(solution, part.merge(found.policy, solution.policy)), method=found.method)
+        solution = _certified(request, solution, part.merge(found.policy, solution.policy)).updated(method=found.method)
         best = min(best, solution, key=lambda each: _excess(each).max())
     return best
 
@@ -132,7 +143,7 @@ def _accepted(solution: Solution, deadline: Deadline) -> Solution:
             "Lower the discount, or shorten the horizon.",
         )
     if not excess.max() <= 1 or (
-        solution.proved and solution.asked is not None and (solution.bounds > solution.asked).any()
+        solution.proved and solution.asked is not None and (solution.bounds > solution.tolerances.min(axis=0)).any()
     ):
         raise not_converged(
             f"the answer could not be proved to within {solution.tolerances[state, player]:.3g} for "
@@ -155,6 +166,7 @@ def _require_provable(game: Game, eps: np.ndarray, rounding: np.ndarray) -> None
     if (excess := rounding / eps).max() > 1:
         cell = int(excess.argmax())
         raise InvalidInput(
-            f"eps = {eps[cell % len(eps)]:g} is below what floating point can certify: rounding in the value of "
-            f"{game.spaces.describe_choice(cell)} may reach {rounding.flat[cell]:.2g}; raise eps above that"
+            f"eps = {np.broadcast_to(eps, excess.shape).flat[cell]:g} is below what floating point can certify: "
+            f"rounding in the value of {game.spaces.describe_choice(cell)} may reach {rounding.flat[cell]:.2g}; "
+            "raise eps above that"
         )

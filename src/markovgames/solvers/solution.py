@@ -51,7 +51,7 @@ class Solution(Summarized):
     proved: tuple[np.ndarray, np.ndarray] | None = None
     stats: dict[str, Any] = field(default_factory=dict)  # what the method counted
     threads: int | None = None
-    asked: np.ndarray | None = None  # `eps`, if the caller gave it
+    asked: np.ndarray | None = None  # the caller's eps, if any: (players,), or (states, players) if it was refined
     leader: int | None = None  # for Stackelberg
 
     @cached_property

@@ -14,10 +14,10 @@ from markovgames.bellman.backup import Backup
 from markovgames.bellman.chains import Chain, least_and_most, new_chain, squared_length
 from markovgames.bellman.linear import ChainSolver, require_chain
 from markovgames.bellman.operator import BellmanOperator
+from markovgames.model.game import Game
 from markovgames.model.layer import LayerArrays
 from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import frozen
-from markovgames.model.spaces import Spaces
 from markovgames.runtime.compilation import inlined, kernel, uint64
 from markovgames.runtime.vectors import add_multiple
 from markovgames.solvers.accuracy import STAGE_SHARE
@@ -95,8 +95,8 @@ def _mix_chain(
 
 
 class _MinimaxStages(StageSolver):
-    def __init__(self, spaces: Spaces) -> None:
-        super().__init__(spaces, absolute_accuracy(2))
+    def __init__(self, game: Game, stakes: np.ndarray | None = None) -> None:
+        super().__init__(spaces := game.spaces, absolute_accuracy(2, floor=stakes))
         counts, states = spaces.actions.ravel(), spaces.num_states
         self.strategy, self.kept_values = np.repeat(1 / counts, counts), np.empty(states)
         # A few large states must not make every state's basis large.
@@ -113,7 +113,7 @@ class _MinimaxStages(StageSolver):
 
 
 def solve_zero_sum(request: Request) -> Solution:
-    stages = _MinimaxStages(request.game.spaces)
+    stages = _MinimaxStages(request.game, request.target.stakes)
     with BellmanOperator(request.game, stages, 1, request.threads, request.deadline) as operator:
         return solve_bellman(request, _Shapley(request, stages, operator), METHOD)
 

@@ -29,8 +29,11 @@ class Accuracy(NamedTuple):
     floor: np.ndarray
 
 
-def absolute_accuracy(players: int, regret: float = 0.0) -> Accuracy:
-    return Accuracy(np.full(players, regret), np.ones(players), frozen(np.full(players, np.inf)))
+def absolute_accuracy(players: int, regret: float = 0.0, floor: np.ndarray | None = None) -> Accuracy:
+    """With a `floor`, payoffs that are far above it and not played do not excuse a regret as their rounding."""
+    return Accuracy(
+        np.full(players, regret), np.ones(players), frozen(np.full(players, np.inf if floor is None else floor))
+    )
 
 
 class Stage(NamedTuple):

@@ -63,17 +63,23 @@ def _find_saddle_point(stage: Stage) -> bool:
 
 
 def propose_minimax(stage: Stage, rule: MinimaxRule, state: int, warm: bool, size: int) -> int:
-    """The answer is in `rule.strategy`. The marginals of a zero-sum game's CCE are minimax strategies."""
+    """The answer is in `rule.strategy`, for which `stage` lists one entry without mass.
+
+    It can adopt any CCE, since in a zero-sum game the marginals of one are minimax strategies.
+    """
     strategies = rule.strategy[rule.action_starts[2 * state] :]
     if size == 0:
         if warm:
             is_good_enough = _measure(stage, strategies)
             rule.kept_values[state] = stage.values[0]
             if is_good_enough:
+                stage.joints[0], stage.probabilities[0] = 0, 0.0
                 return 1
         size = 1 if _find_saddle_point(stage) else solve_if_unique(stage)
         size = size if size else solve_linear(stage, rule.linear, state, warm, True)
     if size > 0:
-        take_marginals(stage, size, strategies)
+        if size > 1 or stage.probabilities[0] > 0:
+            take_marginals(stage, size, strategies)
         _measure(stage, strategies)
+        stage.probabilities[0] = 0.0
     return min(size, 1)

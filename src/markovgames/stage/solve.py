@@ -13,7 +13,7 @@ import numpy as np
 from numba.extending import overload
 
 from markovgames.model.spaces import Spaces
-from markovgames.runtime.compilation import INLINED_OPTIONS, inlined, subroutine
+from markovgames.runtime.compilation import INLINED_OPTIONS, inlined, spliced, subroutine
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.vectors import extremes, set_multiple
 from markovgames.stage.gini import GiniRule, new_gini_rule, propose_gini
@@ -44,7 +44,7 @@ def _propose(stage: Stage, rule: Rule, state: int, warm: bool, size: int) -> int
     return _PROPOSERS[type(rule)](stage, rule, state, warm, size)
 
 
-@overload(_propose, strict=False, jit_options=INLINED_OPTIONS)
+@overload(_propose, strict=False, inline="always", jit_options=INLINED_OPTIONS)
 def _compile_propose(stage: Any, rule: Any, state: Any, warm: Any, size: Any) -> Callable[..., int]:
     """Only the rule that is used gets compiled."""
     return _PROPOSERS[rule.instance_class]
@@ -61,10 +61,9 @@ def begin_stages(stage: Stage) -> None:
 def _allowed_regret(stage: Stage, player: int, size: int) -> float:
     """What the accuracy allows the answer, or rounding forces on it. Also makes the former the next tolerance."""
     accuracy, payoffs, played = stage.accuracy, stage.payoffs[player], 0.0
-    if accuracy.floor[player] < np.inf:
-        for entry in range(size):
-            played += stage.probabilities[entry] * abs(payoffs[stage.joints[entry]])
-    scale = max(played, accuracy.floor[player])
+    for entry in range(size):
+        played += stage.probabilities[entry] * abs(payoffs[stage.joints[entry]])
+    scale = max(played, abs(stage.values[player]), accuracy.floor[player])
     stage.tolerances[player] = min(accuracy.absolute[player], accuracy.relative[player] * scale)
     low, high = extremes(payoffs, count_joints(stage))
     return max(stage.tolerances[player], 2 * FINEST * min(max(high - low, high, -low), 1e3 * scale))
@@ -98,7 +97,9 @@ def _cap_payoffs(stage: Stage, size: int) -> bool:
     players, joints, capped = len(stage.counts), count_joints(stage), False
     for player in range(players):
         payoffs, floor = stage.payoffs[player], stage.accuracy.floor[player]
-        if size == 0 or not stage.regrets[player] <= _allowed_regret(stage, player, size):
+        # In a zero-sum game, each strategy is found from the first player's payoffs.
+        is_opposed = players == 2 and stage.values[0] == -stage.values[1]
+        if size == 0 or not stage.regrets[player] <= _allowed_regret(stage, player, size) or is_opposed:
             low, high = extremes(payoffs, joints)
             visible, lost = min(max(high, -low), stage.caps[player]) / _LOST, floor
             for joint in range(joints):
@@ -122,7 +123,7 @@ def _restore_payoffs(stage: Stage) -> None:
         set_multiple(stage.payoffs[player], 1.0, stage.payoffs[players + player], count_joints(stage))
 
 
-@inlined
+@spliced
 def solve_stage(stage: Stage, rule: Rule, state: int, supplied: int) -> int:
     """Write an equilibrium that passes its check into `stage`, and return its size; or return 0.
 
@@ -181,15 +182,19 @@ class StageSolver(ABC):
 
 
 class CorrelatedStages(StageSolver):
-    """CCE, or CE with `swaps`, chosen by `select`. If `warm`, there is room to remember each state's basis."""
+    """Equilibria by linear programs, chosen by `select`. If `warm`, there is room to remember each state's basis.
+
+    `concept` may be "nash" only where the marginals of a CCE are one: in turn-based and zero-sum games.
+    """
 
     def __init__(
-        self, spaces: Spaces, accuracy: Accuracy, swaps: bool, select: str, weights: np.ndarray, warm: bool
+        self, spaces: Spaces, accuracy: Accuracy, concept: str, select: str, weights: np.ndarray, warm: bool
     ) -> None:
         super().__init__(spaces, accuracy)
-        self.swaps, self._select, self._weights = swaps, select, weights
+        self.swaps, self._select, self._weights = concept == "ce", select, weights
+        self._independent = concept == "nash" and not spaces.is_turn_based
         self.offsets = np.zeros(spaces.num_players) if select == "egalitarian" else None  # what the payoffs leave out
-        self._constraints = sum(count * (count - 1 if swaps else 1) for count in spaces.most_actions)
+        self._constraints = sum(count * (count - 1 if self.swaps else 1) for count in spaces.most_actions)
         # A few large states must not make every state's basis large.
         width = min(
             row_capacity(self._constraints, spaces.most_joints) - 2, 8 + 2 * spaces.num_rows // spaces.num_states
@@ -200,7 +205,9 @@ class CorrelatedStages(StageSolver):
         actions, joints = max(self.spaces.most_actions), self.spaces.most_joints
         if self._select == "gini":
             return new_gini_rule(joints, self._constraints)
-        return new_linear_rule(actions, joints, self._constraints, self._weights, self.offsets, self._bases)
+        return new_linear_rule(
+            actions, joints, self._constraints, self._weights, self.offsets, self._bases, self._independent
+        )
 
     @property
     def worst_seconds(self) -> float:

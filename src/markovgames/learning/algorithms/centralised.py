@@ -92,7 +92,9 @@ class Centralised(Learner):
         what = f"a centralised learner's table of {setting.horizon * self._rows:,} (step, state, joint action) rows"
         require_memory((setting.horizon + 2) * self._rows * (64 + 16 * players), what, "use a decentralised method")
         sizes, accuracy = np.diff(spaces.row_starts), absolute_accuracy(players, _TOLERANCE)
-        self._stages = CorrelatedStages(spaces, accuracy, swaps, "weights", frozen(setting.spread.copy()), warm=False)
+        self._stages = CorrelatedStages(
+            spaces, accuracy, "ce" if swaps else "cce", "weights", frozen(setting.spread.copy()), warm=False
+        )
         self._stage = self._stages.new_stage()
         self._rule: Any = self._stages.new_rule() if players > 1 else None
         self._cell_starts = starts_of(np.tile(sizes, setting.horizon))

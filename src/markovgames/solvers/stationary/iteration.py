@@ -16,6 +16,7 @@ from markovgames.stage.nash import NashRule, new_nash_rule
 from markovgames.stage.solve import Rule, StageSolver
 
 _PRIORS = 20
+_ROWS_FOR_THREADS = 2000  # in a smaller game, a slow sweep is one hard stage, which threads cannot share
 _FORGETFULNESS = 0.15
 _RARE = 0.04  # of the likeliest action's probability
 
@@ -58,7 +59,9 @@ class StageIteration:
 
     def __init__(self, driver: Driver) -> None:
         self._driver, self.values = driver, driver.problem.zero_values()
-        self._stages = NashStages(driver.request, absolute_accuracy(driver.request.game.num_players))
+        self._stages = NashStages(
+            driver.request, absolute_accuracy(driver.request.game.num_players, floor=driver.request.target.stakes)
+        )
         self._means = self.strategy, self.values  # over the latest sweeps
         self._eps: np.ndarray | None = None  # for which the stages' accuracy is set
         self.is_calm = False  # whether the last sweep left every support as it was
@@ -82,7 +85,8 @@ class StageIteration:
         self._means = self.strategy.copy(), self.values.copy()
         game = request.game
         request.deadline.check()
-        with BellmanOperator(game, self._stages, game.num_players, request.threads, request.deadline) as operator:
+        threads = request.threads if game.num_rows > _ROWS_FOR_THREADS else 1
+        with BellmanOperator(game, self._stages, game.num_players, threads, request.deadline) as operator:
             while idle < patience:
                 before = self.strategy > 0
                 now = self._sweep(operator)

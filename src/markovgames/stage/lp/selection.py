@@ -16,6 +16,7 @@ from markovgames.stage.matrix_game import (
     is_pure_equilibrium,
     measure_scales,
     solve_if_unique,
+    take_marginals,
 )
 
 # Shares of the objective's spread: the perturbation against ties, and welfare as the egalitarian tie-break.
@@ -27,6 +28,7 @@ _OUTLYING = 1e3
 
 class LinearRule(NamedTuple):
     egalitarian: bool
+    independent: bool  # whether two players must play the product of their marginals
     weights: np.ndarray  # (players,) in the welfare
     offsets: np.ndarray  # (players,) what the caller took off each player's payoffs
     bases: np.ndarray  # as from `new_bases`, shared by all threads
@@ -43,11 +45,13 @@ def new_linear_rule(
     weights: np.ndarray,
     offsets: np.ndarray | None,
     bases: np.ndarray,
+    independent: bool = False,
 ) -> LinearRule:
     """With `offsets`, the rule is egalitarian."""
     players = len(weights)
     return LinearRule(
         offsets is not None,
+        independent,
         weights,
         np.zeros(players) if offsets is None else offsets,
         bases,
@@ -220,6 +224,19 @@ def solve_linear(stage: Stage, rule: LinearRule, state: int, warm: bool, minimax
     return support
 
 
+@subroutine
+def _play_marginals(stage: Stage, rule: LinearRule, size: int) -> int:
+    """Make the answer the product of its two marginals, and return its size."""
+    actions, replies, strategies, entry = stage.counts[0], stage.counts[1], rule.shortfalls, 0
+    take_marginals(stage, size, strategies)
+    for action in range(actions):
+        for reply in range(replies if strategies[action] > 0 else 0):
+            stage.joints[entry] = action * replies + reply
+            stage.probabilities[entry] = strategies[action] * strategies[actions + reply]
+            entry += stage.probabilities[entry] > 0
+    return entry
+
+
 def propose_linear(stage: Stage, rule: LinearRule, state: int, warm: bool, size: int) -> int:
     if size == 0:
         joint = _find_pure(stage, rule)
@@ -230,4 +247,4 @@ def propose_linear(stage: Stage, rule: LinearRule, state: int, warm: bool, size:
             return 1
         size = solve_if_unique(stage)
         size = size if size else solve_linear(stage, rule, state, warm, False)
-    return check_answer(stage, size)
+    return check_answer(stage, _play_marginals(stage, rule, size) if rule.independent else size)
