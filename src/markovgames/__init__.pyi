@@ -16,6 +16,8 @@ from .errors import InvalidInput as InvalidInput
 from .errors import InvalidPolicy as InvalidPolicy
 from .errors import NotConverged as NotConverged
 from .errors import TooLarge as TooLarge
+from .estimation import Estimate as Estimate
+from .estimation import estimate as estimate
 from .experiments import sweep as sweep
 from .formats.files import load as load
 from .formats.files import load_policy as load_policy
@@ -31,6 +33,7 @@ from .model.building.functions import Outcome as Outcome
 from .model.game import Game as Game
 from .model.noise import Bernoulli as Bernoulli
 from .model.noise import Gaussian as Gaussian
+from .model.parametric import ParametricGame as ParametricGame
 from .model.policy.policy import Policy as Policy
 from .model.shocks import Shocks as Shocks
 from .model.spaces import Spaces as Spaces

@@ -48,6 +48,8 @@ class AccuracyWarning(RuntimeWarning):
 class NotConverged(RuntimeError):
     """A solver could not prove its answer. `solution` is the best that it found."""
 
+    branch: Any = None  # if `equilibria.follow` failed, the `Branch` that it had found
+
     def __init__(self, reason: str, solution: Solution | ShockCertificate | IndustrySolution) -> None:
         super().__init__(reason)
         self.solution: Any = solution

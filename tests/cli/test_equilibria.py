@@ -60,3 +60,23 @@ def test_a_circuit_is_solved_and_its_game_saved(cli, document, duopoly_file, tmp
     assert mg.load("game.csv").num_states == solved["game"]["states"]
     (tmp_path / "bad.circuit").write_text("a = 0.5\nz = b")
     assert cli("circuit", "bad.circuit") == (2, "", "error: bad.circuit: line 2: no gate defines the wire 'b'\n")
+
+
+def test_shocks_go_with_a_search_a_branch_and_a_panel(cli, document):
+    found = document("equilibria", "entry_duopoly", "--shocks", "normal", "--priors", 20, "--out", "first.csv")
+    assert [each["shock_law"] for each in found["equilibria"]] == ["normal"] * 5
+    options = "--shocks", "normal:1", "--from", "first.csv", "--follow", "competition=2.4,2"
+    branch = document("equilibria", "entry_duopoly", *options)
+    assert [each["parameters"]["competition"] for each in branch["equilibria"]] == [2.4, 2.4, 2]
+    assert (len(branch["folds"]), branch["jumps"]) == (1, [2])
+    alike = document("equilibria", "entry_duopoly", "--shocks", "normal", "--symmetric", "--out", "alike.csv")
+    assert alike["value"]["firm1"] == pytest.approx(alike["value"]["firm2"])
+    mean = document("analyze", "entry_duopoly", "alike.csv", "--shocks", "normal")["rewards"]["firm1"]
+    options = "--shocks", "normal", "--steps", 10_000, "--out", "panel.csv"
+    assert cli("simulate", "entry_duopoly", "alike.csv", *options)[0] == 0
+    assert pd.read_csv("panel.csv")["u_firm1"].mean() == pytest.approx(mean, abs=0.05)
+
+
+def test_a_follow_that_fails_prints_what_it_found(cli):
+    status, text, errors = cli("equilibria", "nosde", "--follow", "discount=0.5,7")
+    assert status == 2 and "At discount = 0.5" in text and "not 7" in errors

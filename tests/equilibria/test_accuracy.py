@@ -101,7 +101,7 @@ def test_they_loosen_no_nash_equilibrium(find, seed, kind, exponent):
         assert_allclose(solution.values[: game.num_states], values, atol=2e-6)
 
 
-@pytest.mark.parametrize("shocks", [{}])
+@pytest.mark.parametrize("shocks", [{}, {"shocks": 0.5}])
 def test_a_penalty_loosens_no_symmetric_equilibrium(shocks):
     table = np.array([[6, 2, 0], [7, 0, 0], [-1e30] * 3])
     found = equilibria.symmetric(matrix_game([table, table.T]), **shocks)

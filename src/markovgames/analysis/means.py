@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from markovgames.analysis.arguments import Quantity, check_quantity, check_start, require_uncut
+from markovgames.analysis.arguments import check_start, require_uncut
 from markovgames.analysis.limits import time_shares
 from markovgames.certificate.certificate import require_markov
 from markovgames.certificate.occupancy import Moment, discounted_moments, moment_at, moments
 from markovgames.errors import InvalidInput
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
+from markovgames.model.quantities import Quantity, check_quantity
 from markovgames.model.validation import ROUNDING
 from markovgames.runtime.dispatch import extensible
 

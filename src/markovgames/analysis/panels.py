@@ -1,13 +1,14 @@
 """`simulate`: episodes of play as a table."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from markovgames.analysis.arguments import check_start, check_steps
+from markovgames.analysis.shocks import chances_by_row, draw_shocks
 from markovgames.certificate.certificate import require_game, require_markov
 from markovgames.errors import InvalidPolicy
 from markovgames.model.game import Game
@@ -17,6 +18,7 @@ from markovgames.model.policy.policy import Policy
 from markovgames.model.policy.supports import SupportArrays
 from markovgames.model.runs import frozen, starts_of
 from markovgames.model.sampler import draw_entry
+from markovgames.model.shocks import Shocks, ShocksLike, check_shocks
 from markovgames.model.spaces import Spaces
 from markovgames.model.validation import as_whole_number
 from markovgames.runtime.compilation import int64, kernel
@@ -46,6 +48,7 @@ def simulate(
     *,
     episodes: int = 1,
     start: ArrayLike | None = None,
+    shocks: ShocksLike | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Play independent episodes.
@@ -59,6 +62,9 @@ def simulate(
     episodes : int
     start : int or array_like, shape (states,), optional
         A state's index or a distribution; by default the game's initial one.
+    shocks : Shocks, str, float or array_like, optional
+        Private shocks, under which the policy is the choice probabilities. The shock of each chosen action is drawn,
+        counted in the reward, and shown in a column `shock_<player>`.
     seed : int
 
     Returns
@@ -78,6 +84,8 @@ def simulate(
     else:
         require_markov(game, policy)
         steps = check_steps(game, steps, policy.valid_for)
+    if shocks is not None:
+        chances, shocks = chances_by_row(game, cast(Policy, policy)), check_shocks(shocks, game.spaces)
     episodes, rng = as_whole_number(episodes, "episodes", 1), np.random.default_rng(as_whole_number(seed, "seed", 0))
     _require_panel(game, episodes * (1 if game.can_terminate else steps))
     states = rng.choice(game.num_states, episodes, p=check_start(game, start))
@@ -93,7 +101,13 @@ def simulate(
         if game.can_terminate:
             _require_panel(game, lines)
         report_progress("simulating", lines, None if game.can_terminate else episodes * steps)
-    return _frame(game.spaces, _Block(*map(np.concatenate, zip(*blocks, strict=True))))
+    frame = _frame(game.spaces, _Block(*map(np.concatenate, zip(*blocks, strict=True))))
+    if isinstance(shocks, Shocks):
+        drawn = draw_shocks(shocks, chances[frame["row"].to_numpy()], rng)
+        for name, column in zip(map(label_text, game.players), drawn.T, strict=True):
+            frame[f"u_{name}"] += column
+            frame.insert(len(frame.columns) - 2, f"shock_{name}", column)
+    return frame
 
 
 def _require_panel(game: Game, lines: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from markovgames.analysis.arguments import Quantity, check_quantity, check_start, check_steps
+from markovgames.analysis.arguments import check_start, check_steps
 from markovgames.certificate.certificate import require_markov
 from markovgames.certificate.evaluation import Entries, deviate
 from markovgames.certificate.occupancy import moments
@@ -17,6 +17,7 @@ from markovgames.errors import InvalidInput
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
 from markovgames.model.policy.policy import Policy
+from markovgames.model.quantities import Quantity, check_quantity
 from markovgames.model.validation import Faults
 from markovgames.runtime.dispatch import extensible
 from markovgames.runtime.memory import require_memory

@@ -33,6 +33,10 @@ Discount = Annotated[
 Horizon = Annotated[int | None, typer.Option(help="The number of steps. Replaces the file's.")]
 Terminating = Annotated[bool, typer.Option("--terminating", help="Probability missing from a row ends the game.")]
 Start = Annotated[str | None, typer.Option(metavar="STATE", help="Start in this state, not where the game says.")]
+Shocks = Annotated[
+    str | None,
+    typer.Option(metavar="[LAW:]SCALE", help="Private payoff shocks, such as 0.5 (logit), normal, or normal:1,2."),
+]
 Concept = Annotated[str, typer.Option(metavar="cce|ce|nash|stackelberg", help="The kind of equilibrium.")]
 Leader = Annotated[str | None, typer.Option(metavar="PLAYER", help="For Stackelberg. By default, the first player.")]
 Threads = Annotated[int | None, typer.Option(help="By default, all cores.")]
@@ -53,6 +57,14 @@ def parse_numbers(text: str | None, option: str) -> float | list[float] | None:
     if len(parts) == 2 and parts[0] == "0" and parts[1].isdigit() and len(parts[1]) > 1:
         raise InvalidInput(f"{option} {text}: commas separate the players' numbers; write a decimal as 0.{parts[1]}")
     return numbers[0] if len(numbers) == 1 else numbers
+
+
+def parse_shocks(text: str | None) -> "mg.Shocks | None":
+    """A law, the scale of logit shocks, or both with a colon between."""
+    if text is None:
+        return None
+    law, colon, scale = text.partition(":") if text[:1].isalpha() else ("logit", ":", text)
+    return mg.Shocks(law, parse_numbers(scale, "--shocks") or 0.0) if colon else mg.Shocks(law)
 
 
 def _is_file(source: str | Path) -> bool:

@@ -1,11 +1,14 @@
 """More than one stationary equilibrium: searching, starting from a policy, following a parameter, and logit play."""
 
 from markovgames.certificate.shocks import ShockCertificate
-from markovgames.equilibria.finding import follow, from_policy, search, symmetric
+from markovgames.equilibria.branch import Branch, Fold, follow
+from markovgames.equilibria.finding import from_policy, search, symmetric
 from markovgames.equilibria.quantal import LogitEquilibrium, LogitPath, logit, logit_path
 from markovgames.equilibria.shocks import certify_with_shocks, with_shocks
 
 __all__ = [
+    "Branch",
+    "Fold",
     "LogitEquilibrium",
     "LogitPath",
     "ShockCertificate",

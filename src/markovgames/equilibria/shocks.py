@@ -24,6 +24,8 @@ from markovgames.solvers.stationary.methods import most_steps
 from markovgames.solvers.stationary.newton import Chains
 from markovgames.solvers.stationary.problem import Problem
 
+Proposer = Callable[[Part], Iterable[np.ndarray]]
+
 _PATIENCE = 25  # sweeps in which the change must halve
 _NEWTON_PATIENCE = 8  # steps, likewise
 _LONGEST_STEP = 0.3  # the most that one of Newton's steps moves a probability
@@ -52,13 +54,11 @@ class ShockSolver:
         values = Chains(problem, choices.strategy, value_jacobian, alike=True).accumulate(flows)
         return path.point(choices.indices, values, self.stop)
 
-    def newton(
-        self, point: np.ndarray, correct: Callable[[np.ndarray], np.ndarray] | None = None
-    ) -> tuple[np.ndarray, bool]:
-        """Where damped Newton steps lead, and whether they settled. `correct` gives the full step in another game."""
+    def newton(self, point: np.ndarray) -> tuple[np.ndarray, bool]:
+        """Where damped Newton steps lead, and whether they settled."""
         strategy, record, idle = self.path.strategy(point), np.inf, 0
         while idle < _NEWTON_PATIENCE:
-            step = np.append(correct(point) if correct else self.path.linearise(point)[0], 0)
+            step = np.append(self.path.linearise(point)[0], 0)
             if not np.isfinite(step).all():
                 break
             change = moved = abs((following := self.path.strategy(point + step)) - strategy).max()
@@ -99,9 +99,7 @@ class ShockSolver:
             yield path.strategy(settle(path.linearise, point))
 
 
-def solve_with_shocks(
-    request: Request, shocks: Shocks, propose: Callable[[Part], Iterable[np.ndarray]] | None = None
-) -> ShockCertificate:
+def solve_with_shocks(request: Request, shocks: Shocks, propose: Proposer | None = None) -> ShockCertificate:
     """The first proposal that the certificate accepts. By default they are the solver's, from `request.start`."""
     game, asked, deadline = request.game, request.target.asked, request.deadline
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from numpy.typing import ArrayLike
 
+    from markovgames.formats.tables.panel import Panel
     from markovgames.formats.tables.table import Header, Table
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".dta")
@@ -106,6 +107,16 @@ def load_policy(path: str | PathLike[str] | pd.DataFrame, game: HasSpaces | Spac
                 raise InvalidPolicy("a policy table needs its game: call load_policy(path, game)")
             horizon, made_steps = getattr(game, "horizon", None), getattr(source, "attrs", {}).get("num_steps")
             return policy_from_table(_read_table(source, POLICY_HEADER), spaces_of(game), horizon, made_steps)
+
+
+def load_panel(
+    path: str | PathLike[str] | pd.DataFrame, spaces: Spaces, weights: str | None, cluster: str | None
+) -> Panel:
+    """The lines of a table like `simulate`'s. `weights` and `cluster` name other columns to read."""
+    from markovgames.formats.tables.panel import needed_columns, panel_from_table, panel_header
+
+    with _opened(needed_columns(path, spaces, weights, cluster)) as source, _blamed_on(source, InvalidInput):
+        return panel_from_table(_read_table(source, panel_header(spaces)), spaces, weights, cluster)
 
 
 def _is_industrial(thing: object) -> bool:

@@ -7,6 +7,7 @@ from markovgames.games.board import Board, BoardGame
 from markovgames.games.calvano import calvano, calvano_prices
 from markovgames.games.chains import forest, river_swim
 from markovgames.games.congestion import congestion, congestion_simulator
+from markovgames.games.empirical import bus_engines, entry_duopoly, entry_exit
 from markovgames.games.fishery import fishery
 from markovgames.games.grids import grid_crossing, grid_meeting
 from markovgames.games.locks import combination_lock
@@ -40,6 +41,9 @@ GALLERY: dict[str, Any] = {
         maskin_tirole,
         oligopoly,
         pakes_mcguire,
+        bus_engines,
+        entry_exit,
+        entry_duopoly,
         fishery,
         congestion,
         grid_crossing,
@@ -59,12 +63,15 @@ __all__ = [
     "BoardGame",
     "battle_of_the_sexes",
     "big_match",
+    "bus_engines",
     "calvano",
     "calvano_prices",
     "chicken",
     "combination_lock",
     "congestion",
     "congestion_simulator",
+    "entry_duopoly",
+    "entry_exit",
     "fishery",
     "forest",
     "grid_crossing",

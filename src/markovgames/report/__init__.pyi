@@ -9,7 +9,8 @@ from .plots.industry import plot_market_structure as plot_market_structure
 from .plots.learning import plot_cover as plot_cover
 from .plots.learning import plot_learning as plot_learning
 from .plots.learning import plot_regret as plot_regret
-from .plots.logit import plot_logit_path as plot_logit_path
+from .plots.paths import plot_branch as plot_branch
+from .plots.paths import plot_logit_path as plot_logit_path
 from .plots.policy import plot_joint as plot_joint
 from .plots.policy import plot_policy as plot_policy
 from .plots.states import plot_gaps as plot_gaps

@@ -22,6 +22,7 @@ def analyze(
     deviate: Annotated[
         str | None, typer.Option(metavar="PLAYER=ACTION", help="The path after this deviation at step 0.")
     ] = None,
+    shocks: options.Shocks = None,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
     terminating: options.Terminating = False,
@@ -32,25 +33,30 @@ def analyze(
     """Print where a policy spends the long run and what it earns there, or its expected path."""
 
     def work() -> str:
-        game = options.open_game(game_file, discount, horizon, terminating, start)
+        game = options.open_game(game_file, discount, horizon, terminating, start, industries=shocks is None)
         policy = options.open_policy(policy_file, game)
         if deviate is not None and not isinstance(game, mg.Game):
             raise InvalidInput("--deviate is not served for an industry, whose firms have no names; see --start")
         if steps is None and deviate is None and game.horizon is None:
-            return (_long_run if isinstance(game, mg.Game) else _industry_long_run)(game, policy, as_json, show)
+            if isinstance(game, mg.Game):
+                return _long_run(game, policy, options.parse_shocks(shocks), as_json, show)
+            return _industry_long_run(game, policy, as_json, show)
+        if shocks is not None:
+            raise InvalidInput("--shocks counts the expected shocks in the long run, and not along a path")
         return _path(game, policy, steps, deviate, as_json)
 
     print(with_progress(work))
 
 
-def _long_run(game: "mg.Game", policy: "mg.Policy", as_json: bool, show: int) -> str:
+def _long_run(game: "mg.Game", policy: "mg.Policy", shocks: "mg.Shocks | None", as_json: bool, show: int) -> str:
     from markovgames.analysis.means import mean_at_shares
     from markovgames.model.labels import label_text
     from markovgames.model.summary import Summary, by_player, largest, left_out
     from markovgames.model.words import each_player, game_line, name
 
     shares = mg.analysis.long_run_distribution(game, policy)
-    rewards = mean_at_shares(game, policy, game.rewards, shares)
+    expected = mg.analysis.expected_shocks(game, policy, shocks) if shocks else 0
+    rewards = mean_at_shares(game, policy, game.rewards + expected, shares)
     if as_json:
         distribution = dict(zip(map(label_text, game.states), shares.tolist(), strict=True))
         return output.json_text({"distribution": distribution, "rewards": by_player(game.spaces, rewards)})

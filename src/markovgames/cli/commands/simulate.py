@@ -1,7 +1,7 @@
 """`markovgames simulate`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -18,6 +18,7 @@ def simulate(
     policy_file: options.PolicyFile,
     steps: Annotated[int | None, typer.Option(help="In each episode. By default, the horizon.")] = None,
     episodes: Annotated[int, typer.Option(help="How many to play.")] = 1,
+    shocks: options.Shocks = None,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
     terminating: options.Terminating = False,
@@ -33,8 +34,10 @@ def simulate(
         check_results_destination(out)
 
     def work() -> "pd.DataFrame":
-        game = options.open_game(game_file, discount, horizon, terminating, start)
-        panel = mg.simulate(game, options.open_policy(policy_file, game), steps, episodes=episodes, seed=seed)
+        game = options.open_game(game_file, discount, horizon, terminating, start, industries=shocks is None)
+        policy = options.open_policy(policy_file, game)
+        private: dict[str, Any] = {} if shocks is None else {"shocks": options.parse_shocks(shocks)}
+        panel = mg.simulate(game, policy, steps, episodes=episodes, seed=seed, **private)
         if out:
             save_results(panel, out)
         return panel

@@ -31,7 +31,8 @@ def read_frame(frame: pd.DataFrame, header: Header) -> Table:
         raise header.missing()
     cells = frame.copy(deep=False)
     for number, (_, column) in enumerate(frame.items()):
-        if column.dtype == object and pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer"):
+        kinds = set(map(type, column.to_numpy())) if column.dtype == object else ()
+        if any(issubclass(kind, Mapping | list | np.ndarray) for kind in kinds):
             cells.isetitem(number, column.map(_hashable).to_numpy())
     return Table.from_cells(names, cells, unit="row")
 

@@ -69,7 +69,7 @@ def policy_from_table(table: Table, spaces: Spaces, horizon: int | None, made_st
     table = table.without_empty_rows([*joint_columns.values(), *(column for column in others if column is not None)])
     if not len(table):
         raise InvalidPolicy("the table has no rows under its header")
-    states = _read_labels(table, "state", spaces.states)
+    states = read_labels(table, "state", spaces.states)
     steps = _read_steps(table, spaces)
     cells, num_steps = steps * spaces.num_states + states, int(steps.max()) + 1
     if stated_steps not in (None, num_steps):
@@ -98,7 +98,7 @@ def _read_joint(table: Table, spaces: Spaces, columns: dict[str, int], cells: np
     states = cells % spaces.num_states
     actions = np.empty((len(table), spaces.num_players), np.int64)
     for player, column in zip(players, columns.values(), strict=True):
-        actions[:, player] = _read_actions(table, column, spaces, states * spaces.num_players + player)
+        actions[:, player] = read_actions(table, column, spaces, states * spaces.num_players + player)
     joints = np.where((actions < 0).any(axis=1), -1, spaces.join_actions(states, actions))
     starts, joints, probabilities = _distributions(
         table,
@@ -111,14 +111,14 @@ def _read_joint(table: Table, spaces: Spaces, columns: dict[str, int], cells: np
 
 
 def _read_marginal(table: Table, spaces: Spaces, column: int, cells: np.ndarray, steps: int) -> Policy:
-    choices = cells * spaces.num_players + _read_labels(table, "player", spaces.players)
+    choices = cells * spaces.num_players + read_labels(table, "player", spaces.players)
 
     def describe(choice: int) -> str:
         cell, player = divmod(choice, spaces.num_players)
         return f"{describe_cell(spaces, cell, steps)}, {spaces.describe_player(player)}"
 
     counts = np.tile(spaces.actions.ravel(), steps)
-    actions = _read_actions(table, column, spaces, choices % spaces.actions.size)
+    actions = read_actions(table, column, spaces, choices % spaces.actions.size)
     starts, played, probabilities = _distributions(table, choices, actions, counts > 1, describe)
     places = starts_of(counts)
     marginals = np.zeros(places[-1])
@@ -126,7 +126,7 @@ def _read_marginal(table: Table, spaces: Spaces, column: int, cells: np.ndarray,
     return Policy.from_marginals(spaces, marginals.reshape(steps, -1))
 
 
-def _read_labels(table: Table, name: str, labels: Labels) -> np.ndarray:
+def read_labels(table: Table, name: str, labels: Labels) -> np.ndarray:
     """Each row's state or player. The column may be absent if the game has only one."""
     if (column := column_named(table.names, name)) is None:
         if len(labels) > 1:
@@ -157,7 +157,7 @@ def _read_steps(table: Table, spaces: Spaces) -> np.ndarray:
     return steps
 
 
-def _read_actions(table: Table, column: int, spaces: Spaces, choices: np.ndarray) -> np.ndarray:
+def read_actions(table: Table, column: int, spaces: Spaces, choices: np.ndarray) -> np.ndarray:
     """Each row's action. `choices` is state × players + player. An empty cell is a player's single action.
 
     A row of probability 0 may name an action that the game lacks, such as an unavailable one, and then gets -1.

@@ -51,10 +51,12 @@ class Chains:
         }
         self.solvers: list[Solver] = [solvers[kind] for kind in kinds]
 
-    def accumulate(self, flows: np.ndarray) -> np.ndarray:
-        """(cells,) the discounted sums of receiving `flows` (cells,) at each visit."""
-        by_player = flows.reshape(-1, len(self.solvers)).T
-        return np.column_stack([solve(flow) for solve, flow in zip(self.solvers, by_player, strict=True)]).ravel()
+    def accumulate(self, flows: np.ndarray, transposed: bool = False) -> np.ndarray:
+        """The discounted sums of receiving `flows`, (cells,) or (cells, k), at each visit."""
+        sums, players = np.empty(flows.shape), len(self.solvers)
+        for player, solve in enumerate(self.solvers):
+            sums[player::players] = solve(flows[player::players], transposed)
+        return sums
 
 
 class Evaluated:

@@ -1,5 +1,6 @@
 """A game as the stationary methods see it: strategies and values in flat arrays, and the derivatives between them."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import sparse
 from markovgames.bellman.backup import Backup
 from markovgames.model.game import Game
 from markovgames.model.graph import state_edges
-from markovgames.model.runs import ranges, starts_of
+from markovgames.model.runs import frozen, ranges, starts_of
 from markovgames.runtime.deadline import Deadline
 from markovgames.runtime.memory import require_memory
 from markovgames.solvers.stationary.expectations import all_policy_jacobian, all_q_values, all_value_jacobian
@@ -45,6 +46,13 @@ class Problem:
     def players(self) -> np.ndarray:
         """(entries,) each one's player."""
         return self.cells % self.game.num_players
+
+    def with_rewards(self, rewards: np.ndarray) -> "Problem":
+        """A copy whose Q-values are for these (rows, players), with no centring. It shares the matrices' patterns."""
+        other, layer = copy(self), self.layer.arrays._replace(rewards=frozen(rewards))
+        other.backup = self.backup._replace(layer=layer, centre=frozen(np.zeros(rewards.shape[1])))
+        other.arrays = other.backup, *self.arrays[1:]
+        return other
 
     def uniform(self) -> np.ndarray:
         return np.repeat(1 / self.counts, self.counts)

@@ -40,6 +40,7 @@ class _Reduced(NamedTuple):
     responses: np.ndarray  # laid out like the Jacobian in the policy
     sources: np.ndarray  # (cells, 2)
     feedback: np.ndarray  # by cell, edge and player
+    earnings: np.ndarray  # by cell and entry of its state: ∂sources/∂Q-value
     table: np.ndarray  # scratch
     effects: np.ndarray  # scratch
 
@@ -103,6 +104,7 @@ def _eliminate(at: Conditions, action_starts: np.ndarray, edge_starts: np.ndarra
                 if effect != 0:
                     add_multiple(effects, effect * at.rates[base + column], table[column, size:], count + 2)
             add_multiple(effects[first:], 1.0, at.strategy[base + first :], stop - first)
+            set_multiple(out.earnings[base * players + player * count :], 1.0, effects, count)
             for side in range(2):
                 out.sources[cell, side] = at.excess[cell, side] + effects[count + side]
             for other in range(players):
@@ -133,6 +135,7 @@ class Eliminator:
             self._responses.data,
             np.empty((cells, 2)),
             self._feedback.data,
+            np.empty(problem.size * players),
             np.empty((size, 2 * size + 2)),
             np.empty(size + 2),
         )
@@ -142,8 +145,17 @@ class Eliminator:
         problem, out = self._problem, self._out
         problem.deadline.check()
         _eliminate(conditions, problem.game.spaces.action_starts, problem.edges[0], out)
-        values = factorise(self._feedback, problem.deadline)(out.sources)
+        self._solve = factorise(self._feedback, problem.deadline)
+        values = self._solve(out.sources)
         self._value_jacobian.data = conditions.value_jacobian
         return problem.mirror(out.steps + self._responses @ (self._value_jacobian @ values)), problem.mirror_cells(
             values
         )
+
+    def respond(self, changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How z and the values move, under the last conditions solved, with `changes` (entries, k) in the Q-values."""
+        problem, players = self._problem, self._problem.game.num_players
+        sizes = problem.widths.repeat(players)
+        pattern = ranges(problem.firsts[::players].repeat(players), sizes), starts_of(sizes)
+        values = self._solve(sparse.csr_array((self._out.earnings, *pattern)) @ changes)
+        return self._responses @ (changes + self._value_jacobian @ values), values

@@ -54,13 +54,9 @@ class Logit(_Homotopy):
         """(cells,) the mean of the Q-value and the shock of the chosen action."""
         return self.problem.sums(choices.strategy * q_values + self._shock_scale * choices.shocks) + self._shock_mean
 
-    def linearise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.linearise_in(self.problem, point, self.values(point))
-
-    def linearise_in(
-        self, problem: Problem, point: np.ndarray, values: np.ndarray, drift: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For a `problem` with the same graph. With `drift`, the direction is that of moving the Q-values by it."""
+    def linearise(self, point: np.ndarray, drift: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """With `drift`, the direction is that in which the point moves when the Q-values change at this rate."""
+        problem, values = self.problem, self.values(point)
         choices, gains = self.choices(point), point[-1] * self._sharpness
         strategy, z = choices.strategy, choices.indices
         q_values = problem.q_values(strategy, values)

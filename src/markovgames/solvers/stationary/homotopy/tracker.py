@@ -1,6 +1,7 @@
 """Following a curve H(x, τ) = 0 by arc length. A point is x with τ appended. Nothing here knows of games."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 
 import numpy as np
 
@@ -26,9 +27,16 @@ def follow_curve(
     Ends early if the curve is lost or `most_steps` are used. A greater `caution` takes shorter steps at bends.
     No step is longer than `resolution` times 1 plus the distance from the origin.
     """
+    return (point for point, _ in follow_tangents(linearise, start, stop, most_steps, caution, resolution))
+
+
+def follow_tangents(
+    linearise: Linearisation, start: np.ndarray, stop: float, most_steps: int, caution: float, resolution: float
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """As `follow_curve`, with each point's unit tangent."""
     point, tangent = start, _unit_tangent(linearise(start)[1], None)
     step, bend = 0.1, 0.3 / caution
-    yield point
+    yield point, tangent
     for _ in range(most_steps):
         if point[-1] >= stop or point[-1] < start[-1] or not step > _SHORTEST_STEP:
             return
@@ -44,7 +52,7 @@ def follow_curve(
             continue
         point, tangent, strain = corrected
         step *= min(2.5, max(0.7, 0.6 / max(strain, 1e-3)))
-        yield point
+        yield point, tangent
 
 
 def settle(linearise: Linearisation, point: np.ndarray, most_steps: int = 12) -> np.ndarray:
@@ -88,3 +96,42 @@ def _correct(
             return point, tangent, strain
         allowed = 0.5 * float(size)
     return None
+
+
+def find_fold(linearise: Linearisation, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The point between two neighbours on the curve at which τ turns back."""
+    return _find_between(linearise, before, after, lambda _, tangent: tangent[-1])
+
+
+def find_crossing(linearise: Linearisation, before: np.ndarray, after: np.ndarray, parameter: float) -> np.ndarray:
+    """The point between two neighbours on the curve at which τ is `parameter`."""
+    point = _find_between(linearise, before, after, lambda point, _: point[-1] - parameter)
+    point = np.append(point[:-1], parameter)
+    settled = settle(linearise, point, 2)
+    return settled if abs(settled - point).max() <= _LARGEST_ERROR else point  # at a fold, Newton's step is wild
+
+
+def _find_between(
+    linearise: Linearisation, before: np.ndarray, after: np.ndarray, test: Callable[[np.ndarray, np.ndarray], float]
+) -> np.ndarray:
+    """Where `test` of a point and its tangent is 0, or the nearer end if rounding hides the change of sign."""
+    from scipy.optimize import brentq
+
+    chord = after - before
+
+    @cache
+    def project(share: float) -> tuple[np.ndarray, np.ndarray]:
+        point = before + share * chord
+        for _ in range(2 * _CORRECTIONS):
+            correction, direction = linearise(point)
+            tangent, correction = _unit_tangent(direction, chord), np.append(correction, 0)
+            correction -= tangent * (correction @ chord) / (tangent @ chord)
+            point = point + correction
+            if abs(correction).max() < 1e-7:
+                break
+        return point, tangent
+
+    first, last = test(*project(0.0)), test(*project(1.0))
+    if first * last >= 0:
+        return project(float(abs(last) < abs(first)))[0]
+    return project(brentq(lambda share: test(*project(share)), 0, 1, xtol=1e-6))[0]
