@@ -226,6 +226,24 @@ def test_a_horizon_in_a_row_of_its_own_counts(load):
         ),
         *((name, 1, 0.5, "resembles end_probability") for name in ("end_prob", "prob. of ending", "termination")),
         *((name, 1, 0.5, "list the next states") for name in ("probability", "transition_prob")),
+        *((name, 1, cell, "resembles horizon") for name in ("num_steps", "steps", "n_periods") for cell in (5, "five")),
+        *(
+            (name, 1, cell, "resembles initial_probability")
+            for name in ("initial_state", "Start State", "is_initial", "start")
+            for cell in (1, True, "yes", "x", "even")
+        ),
+        *(
+            (name, 1, cell, "resembles end_probability")
+            for name in ("terminal", "done", "is_terminal", "game over")
+            for cell in (1, True, "yes")
+        ),
+        *(
+            (name, 1, cell, "differs from the delta row")
+            for name in ("gamma", "beta", "discount_factor", "β")
+            for cell in (0.3, "high")
+        ),
+        ("discount", 1, 0.8, "differs from the delta row"),
+        *(("prob", 1, cell, "list the next states") for cell in (0.5, 0, "0.4 or 0.6", "half")),
         ("initial_probability", 0, 1, "belongs on the rows of states"),
         ("end_probability", 0, 0.1, "belongs on the rows of states"),
     ],
@@ -248,11 +266,29 @@ def test_columns_of_notes_load(duopoly_file):
         "discount": 0.2,
         "rain probability": 0.3,
         "p": 0.5,
+        "prob": 1,
+        "done": False,
+        "end": "2030-12-31",
+        "first": "drafted in May",
+        "step": 3,
+        "next steps": "check the prices",
+        "start_time": 9,
+        "final price": 0.5,
+        "delta_price": -2,
+        "terminal value": 0,
         "a note": 1,
         "Unnamed: 9": np.nan,
     }
     game, plain = mg.load(pd.read_csv(duopoly_file).assign(**notes)), mg.load(duopoly_file)
     assert game.to_frame().equals(plain.to_frame())
+
+
+def test_a_table_of_several_steps_is_refused_and_a_repeated_discount_is_not(load):
+    with pytest.raises(mg.InvalidGame, match=r"the column 'step' would be ignored.*from_steps"):
+        load("step,state,a_p,u_p,to_state\n0,s,hold,0,s\n1,s,sell,1,s\n", horizon=2)
+    with pytest.raises(mg.InvalidGame, match="the column 'beta' would be ignored, and there is no delta row"):
+        load("state,a_p,u_p,to_state,beta\ns,x,1,s,0.9\n", horizon=3)
+    assert load("state,a_p,u_p,to_state,gamma\ndelta,,0.9,,\ns,x,1,s,0.9\n").discount == 0.9
 
 
 def test_a_discount_or_a_player_is_not_dropped_for_a_wrong_header(load):

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from markovgames.errors import InvalidGame
 from markovgames.formats.tables.labels import match_labels
-from markovgames.formats.tables.lookalikes import find_lookalike, refuse_lookalikes
+from markovgames.formats.tables.lookalikes import find_lookalikes, refuse_lookalikes
 from markovgames.formats.tables.successors import read_transitions, transition_columns
 from markovgames.formats.tables.table import Header, Table, column_named, columns_with_prefix, has_prefix
 from markovgames.model.game import Game
@@ -26,7 +26,9 @@ GAME_HEADER = Header(
     "a game table has the columns state, a_<player>, u_<player> and to_state",
 )
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
-_SETTING = re.compile(r"(horizon|discounts?([ _](factor|rate)s?)?|deltas?|gamma|[δγ])\W*(\(.*\))?", re.IGNORECASE)
+_SETTING = re.compile(r"(horizon|discounts?([ _](factor|rate)s?)?|deltas?|gamma|beta|[βδγ])\W*(\(.*\))?", re.IGNORECASE)
+_DISCOUNT = re.compile(r"discount[ _-]?factors?|gamma|beta|[βγ]", re.IGNORECASE)
+_STEP = re.compile(r"(time[ _-]?)?(step|period)", re.IGNORECASE)
 _MISTYPED_PREFIX = re.compile(r"(a|u|phi)[\s.:-]+(.+)", re.IGNORECASE)
 
 
@@ -52,7 +54,7 @@ def game_from_table(table: Table, *, discount: ArrayLike | None, horizon: int | 
     table, rewards, is_unavailable = table.take(~is_delta), rewards[~is_delta], is_unavailable[~is_delta]
 
     state_of, states = table.labels(state_column)
-    _refuse_unread_columns(whole, table, states)
+    _refuse_unread_columns(whole, table, state_of, states)
     transitions, ends = _read_moves(table, states, is_unavailable, terminating, faults)
     initial = _read_initial(table, state_of, faults)
     faults.raise_any()
@@ -108,17 +110,24 @@ def _read_rewards(
     return rewards, is_unavailable
 
 
-def _refuse_unread_columns(whole: Table, body: Table, states: list[str]) -> None:
-    """Refuse numbers that seem meant for the game and would not be read. `body` is the rows of states in `whole`."""
+def _refuse_unread_columns(whole: Table, body: Table, state_of: np.ndarray, states: list[str]) -> None:
+    """Refuse columns that seem meant for the game and would not be read. `body` is the rows of states in `whole`."""
     refuse_lookalikes(whole, ["initial_probability", "end_probability"])
-    chances = column_named(whole.names, "probability")
-    if (chances := find_lookalike(whole, "probability") if chances is None else chances) is not None:
-        numbers = body.parse([chances])
-        if ((numbers > 0) & (numbers < 1)).any():
+    own = column_named(whole.names, "probability")
+    for chances in find_lookalikes(whole, "probability") + ([] if own is None else [own]):
+        if (body.parse([chances])[~body.is_blank(chances)] != 1).any():
             raise InvalidGame(
                 f"the column {whole.names[chances]!r} would be ignored; list the next states and their probabilities "
                 "in to_state, as in 'A: 0.4, B: 0.6', or else rename or delete it"
             )
+    for clock, name in enumerate(whole.names):
+        if _STEP.fullmatch(name):
+            steps = pd.Series(body.labels(clock)[0])[~body.is_blank(clock)]
+            if (steps.groupby(pd.Series(state_of)).nunique() > 1).any():
+                raise InvalidGame(
+                    f"the column {name!r} would be ignored, since a table holds one step for all; load a table for "
+                    "each step and join them with Game.from_steps, or make the step part of the state"
+                )
     for name in ("initial_probability", "end_probability"):
         if (column := column_named(whole.names, name)) is not None:
             others = whole.take(~np.isin(whole.lines, body.lines))
@@ -153,13 +162,26 @@ def _read_discount(whole: Table, delta: Table, discounts: np.ndarray, horizon: i
     if len(delta):
         if len(wrong := discounts[~((discounts >= 0) & (discounts <= 1))]):
             raise InvalidGame(f"{delta.place(0)}: a discount must be in [0, 1], not {wrong[0]:g}")
+        for column in find_lookalikes(whole, "discount"):
+            _refuse_other_discount(whole, column, discounts[0])
         return discounts[0]
     advice = "there is no delta row; add one with each player's discount in the u_ columns, or give a discount"
-    if (column := find_lookalike(whole, "discount")) is not None:
-        raise InvalidGame(f"the column {whole.names[column]!r} would be ignored, and {advice}")
+    if columns := find_lookalikes(whole, "discount"):
+        raise InvalidGame(f"the column {whole.names[columns[0]]!r} would be ignored, and {advice}")
     if horizon is None:
         raise InvalidGame(f"{advice} or a horizon")
     return 1.0
+
+
+def _refuse_other_discount(whole: Table, column: int, discounts: np.ndarray) -> None:
+    """A column may repeat the delta row. One such as "discount" or "delta_price" may well be about prices."""
+    numbers, name = whole.parse([column])[~whole.is_blank(column), 0], whole.names[column]
+    is_like_discount = np.ptp(numbers) == 0 and 0.5 <= numbers[0] <= 1
+    if not np.isin(numbers, discounts).all() and (is_like_discount or _DISCOUNT.fullmatch(name)):
+        raise InvalidGame(
+            f"the column {name!r} would be ignored, and differs from the delta row, which holds the discounts; "
+            "rename or delete it"
+        )
 
 
 def _read_moves(
