@@ -78,7 +78,9 @@ def test_rows_are_what_the_direct_calls_give(duopoly_file):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_killed_sweep_leaves_no_workers_and_resumes(spec_and_serial, tmp_path, cli, stop):
     spec, serial = spec_and_serial
-    process = start_sweep(spec, tmp_path, "--workers", "2")
+    endless = tmp_path / "endless.toml"  # so that the sweep cannot finish before the signal, however late that comes
+    endless.write_text(SPEC.replace("episodes = 400_000", "episodes = [400_000, 100_000_000_000]"))
+    process = start_sweep(endless, tmp_path, "--workers", "2")
     workers = process.children()
     process.send_signal(stop)
     errors = process.communicate()[1]

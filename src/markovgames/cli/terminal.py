@@ -13,7 +13,9 @@ Result = TypeVar("Result")
 
 _QUIET_SECONDS = 1.0
 _LOG_SECONDS = 10.0
-_TIDYING_SECONDS = 0.3  # after Ctrl-C, to stop worker processes
+# How long Ctrl-C waits for the work to stop. Work that has worker processes only waits for them, so it hears at once,
+# but stopping them takes a while on a busy machine, and leaving before that would leak their semaphores.
+_TIDYING_SECONDS, _STOPPING_WORKERS_SECONDS = 0.3, 60.0
 
 
 def note(message: str) -> None:
@@ -73,6 +75,12 @@ class _Display:
             self._bar.stop()
 
 
+def _has_workers() -> bool:
+    from multiprocessing import active_children
+
+    return bool(active_children())
+
+
 def with_progress(work: Callable[[], Result]) -> Result:
     """Run `work` on another thread, since Python takes Ctrl-C only between calls into LLVM, pandas or HiGHS."""
     display = _Display()
@@ -88,6 +96,7 @@ def with_progress(work: Callable[[], Result]) -> Result:
             display.draw()
         return future.result()
     finally:
+        has_workers = not future.done() and _has_workers()
         display.close()
-        wait([future], timeout=_TIDYING_SECONDS)
+        wait([future], timeout=_STOPPING_WORKERS_SECONDS if has_workers else _TIDYING_SECONDS)
         pool.shutdown(wait=False)
