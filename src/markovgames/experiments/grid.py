@@ -1,16 +1,20 @@
-"""A sweep's combinations, and the checks that come before any of them runs."""
+"""A sweep's TOML file, its combinations, and the checks that come before any of them runs."""
 
 import math
+import tomllib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from inspect import Parameter, signature
 from itertools import islice, product
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from markovgames.certificate.certificate import CONCEPTS
 from markovgames.errors import InvalidInput, TooLarge, require_choice
+from markovgames.formats.text import read_text
 from markovgames.model.labels import plain_label
 from markovgames.solvers.solve import METHODS, SELECTIONS, solve
 
@@ -23,6 +27,34 @@ _WITHHELD = ("game", "threads", "curve", "checkpoint", "checkpoint_seconds")
 
 Grid = dict[str, list[Any]]
 Parameters = dict[str, Any]
+
+
+class Spec(NamedTuple):
+    """The first arguments of `sweep`."""
+
+    game: Path | str
+    task: str
+    grid: dict[str, Any]
+
+
+def read_spec(path: str | PathLike[str]) -> Spec:
+    """`game` is a file beside the spec if there is one of that name, and otherwise a game of the gallery."""
+    from markovgames.games.by_name import is_name
+
+    path = Path(path).expanduser()
+    try:
+        with path.open("rb") as file:
+            spec = {key.lower(): value for key, value in tomllib.loads(read_text(file)).items()}
+        for key in spec:
+            require_choice("a key above [grid]", key, Spec._fields)
+        for key, example in (("game", '"duopoly.csv"'), ("task", '"solve"')):
+            if not isinstance(spec.get(key), str):
+                raise InvalidInput(f"it needs a line like {key} = {example} above [grid]")
+    except (tomllib.TOMLDecodeError, InvalidInput) as cause:
+        raise InvalidInput(f"{path}: {cause}") from None
+    beside = path.parent / Path(spec["game"]).expanduser()
+    game = spec["game"] if is_name(spec["game"]) and not beside.is_file() else beside
+    return Spec(game, spec["task"], spec.get("grid", {}))
 
 
 def read_grid(given: Mapping[str, object] | None) -> Grid:

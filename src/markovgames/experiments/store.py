@@ -5,20 +5,24 @@ from contextlib import suppress
 from functools import cache
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from markovgames.errors import InvalidInput
-from markovgames.experiments.grid import Parameters, as_entries, split
+from markovgames.experiments.grid import Parameters, as_entries, has_code, split
 from markovgames.experiments.inputs import Stamps
 from markovgames.experiments.sources import GameSource, digest
 from markovgames.experiments.trial import RunResult
-from markovgames.experiments.version1 import still_holds, version1_key
 from markovgames.formats.atomic import replacing
 from markovgames.formats.files import save_results
+from markovgames.model.game import Game
 from markovgames.runtime.digests import PACKAGE_FOLDER
 
 TABLE = "results.csv"
+_VERSION1_DIGEST = "cafae4807b22b6449bd02546525e11e3"
+_LARGEST_REWARD_OVER_VALUE = 1e3
 
 
 class Store:
@@ -38,7 +42,7 @@ class Store:
         source, key = self._source, self._keys[index]
         own, options = split(self._runs[index])
         if is_old := bool(self._stored) and key not in self._stored:
-            key = version1_key(source, self._task, self._runs[index])
+            key = _version1_key(source, self._task, self._runs[index])
         if key not in self._stored:
             return None
         with suppress(Exception):  # the file is damaged, or the game fails to build, which its run will report
@@ -48,7 +52,7 @@ class Store:
             if (
                 result.game == (source.identity or source.build(own)[1])
                 and all(self._stamps[name] == stamp for name, stamp in record.get("inputs", {}).items())
-                and (not is_old or still_holds(result.measures, source.build(own)[0], source, options))
+                and (not is_old or _still_holds(result.measures, source.build(own)[0], source, options))
             ):
                 return result
         return None
@@ -66,3 +70,25 @@ class Store:
 @cache
 def _library_digest() -> str:
     return digest([file.read_bytes() for file in sorted(PACKAGE_FOLDER.rglob("*.py"))])
+
+
+def _version1_key(source: GameSource, task: str, parameters: Parameters) -> str:
+    return digest([_VERSION1_DIGEST, source.identity, task, sorted(parameters.items())])
+
+
+def _still_holds(measures: dict[str, Any], game: object, source: GameSource, options: Parameters) -> bool:
+    """Whether a row that version 0.1.0 stored is free of that version's faults.
+
+    It misread some tables, missed some changes in users' code, ignored `select` in searches, could leave the logit
+    branch, and set its accuracy by the largest reward, even one that is never collected.
+    """
+    searches = options.get("stationary") or options.get("concept") == "nash" or "method" in options
+    if source.is_parsed or not isinstance(game, Game) or has_code(options):
+        return False
+    if options.get("method") == "logit" or ("select" in options and searches):
+        return False
+    sizes = np.abs([value for name, value in measures.items() if name.startswith("value_")])
+    largest = np.max([np.abs(layer.rewards).max(axis=0) for layer in game.layers], axis=0)
+    if sizes.shape != largest.shape or (largest > _LARGEST_REWARD_OVER_VALUE * sizes).any():
+        return False
+    return options.get("eps") is not None or measures.get("perfect_gap", 0) <= 1e-6 * sizes.min()

@@ -2,9 +2,10 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from markovgames.errors import InvalidInput
 from markovgames.model.game import Game
@@ -44,13 +45,20 @@ class Board:
         return "\n".join(map("".join, picture))
 
 
+class _Setting(TypedDict, total=False):
+    discount: ArrayLike
+    horizon: int | None
+    initial: ArrayLike | None
+    estimated: bool
+
+
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class BoardGame(Game):
     """A `Game` with a `board`."""
 
     board: Board
 
-    def __init__(self, layers: Sequence[Layer], *, board: Board, **options: Any) -> None:
+    def __init__(self, layers: Sequence[Layer], *, board: Board, **options: Unpack[_Setting]) -> None:
         super().__init__(layers, **options)
         vars(self).update(board=board)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from importlib import import_module
 from inspect import signature
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict, Unpack
 
 from markovgames.errors import InvalidInput, require_choice
 from markovgames.learning.agent import Agent, Seat
@@ -15,6 +15,20 @@ class _Method(NamedTuple):
     module: str
     name: str
     for_several: str | None = None  # if it serves one player only, the method to use instead
+
+
+class AgentOptions(TypedDict, total=False):
+    """The options of the decentralised learners, each of which takes some of them."""
+
+    rate: float
+    probe_rate: float
+    bonus: float
+    epsilon: float
+    add: str
+    scale: str
+    rounds: int | None
+    test_episodes: int | None
+    threshold: float | None
 
 
 METHODS = {
@@ -30,7 +44,7 @@ METHODS = {
 }
 
 
-def learner_class(method: str, options: Mapping[str, Any], players: int) -> type[Learner]:
+def learner_class(method: str, options: Mapping[str, object], players: int) -> type[Learner]:
     """The class of a method that can take these options and this many players."""
     require_choice("method", method, METHODS)
     module, name, for_several = METHODS[method]
@@ -42,7 +56,7 @@ def learner_class(method: str, options: Mapping[str, Any], players: int) -> type
     return kind
 
 
-def make_agent(seat: Seat, method: str = "probing", **options: Any) -> Agent:
+def make_agent(seat: Seat, method: str = "probing", **options: Unpack[AgentOptions]) -> Agent:
     """A built-in decentralised learner in one seat, to run step by step.
 
     Parameters

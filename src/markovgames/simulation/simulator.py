@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from inspect import isfunction
-from typing import Any
+from typing import Required, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,16 @@ from markovgames.model.validation import as_numbers, as_whole_number
 _TAIL = 0.01
 
 RewardRange = Sequence[ArrayLike] | np.ndarray  # (low, high), each one number or one for each player
+
+
+class SimulatorOptions(TypedDict, total=False):
+    """The keywords of `Simulator`."""
+
+    reward_range: Required[RewardRange]
+    horizon: int | None
+    discount: ArrayLike
+    terminating: bool
+    game: Game | None
 
 
 class Simulator(ABC):
@@ -107,7 +117,7 @@ class CompiledSimulator(Simulator):
         parameters: ArrayLike = (),
         num_draws: int = 1,
         initial: ArrayLike | None = None,
-        **setting: Any,
+        **setting: Unpack[SimulatorOptions],
     ) -> None:
         super().__init__(spaces, **setting)
         self.transition = transition

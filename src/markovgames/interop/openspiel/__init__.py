@@ -14,7 +14,14 @@ from numpy.typing import ArrayLike
 
 from markovgames.errors import InvalidGame
 from markovgames.interop.openspiel.audit import Ending, Mismatch, RealPlay, audit
-from markovgames.interop.openspiel.table import Identify, PastHorizon, Table, by_history, by_text, by_text_and_move
+from markovgames.interop.openspiel.table import (
+    Identify,
+    PastHorizon,
+    StateSearch,
+    by_history,
+    by_text,
+    by_text_and_move,
+)
 from markovgames.model.game import Game
 from markovgames.model.validation import as_whole_number
 from markovgames.runtime.extras import require_extra
@@ -70,11 +77,11 @@ def from_openspiel(
 
     def tabulate(identify: Identify) -> Game:
         try:
-            table = Table(source, identify, max_states, horizon, cut=False)
+            table = StateSearch(source, identify, max_states, horizon, cut=False)
         except PastHorizon:
             if identify is by_text:  # in a game that is cut, the state must say how many steps are left
                 raise
-            table = Table(source, identify, max_states, horizon, cut=True)
+            table = StateSearch(source, identify, max_states, horizon, cut=True)
         return _verified(table, None if identify is by_history else audit(table), discount, horizon)
 
     for identify in (by_text, by_text_and_move) if merge else ():
@@ -114,7 +121,7 @@ def _load(game: Any) -> Any:
     return game
 
 
-def _verified(table: Table, ending: Ending | None, discount: ArrayLike, horizon: int | None) -> Game:
+def _verified(table: StateSearch, ending: Ending | None, discount: ArrayLike, horizon: int | None) -> Game:
     game = _finish(table, ending, discount, horizon)
     # The audit has tried the last move in every state.
     steps = game.horizon if ending is None else min(ending.step, game.horizon or ending.step)
@@ -125,7 +132,7 @@ def _verified(table: Table, ending: Ending | None, discount: ArrayLike, horizon:
     return game
 
 
-def _finish(table: Table, ending: Ending | None, discount: ArrayLike, horizon: int | None) -> Game:
+def _finish(table: StateSearch, ending: Ending | None, discount: ArrayLike, horizon: int | None) -> Game:
     game = table.game(table.expansions).replace(discount=discount, horizon=1 if horizon is None else horizon)
     if ending is None or (horizon is not None and horizon <= ending.step):
         return game.replace(horizon=horizon or (1 if table.is_one_shot else None))

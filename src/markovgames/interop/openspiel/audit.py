@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from markovgames.interop.openspiel.table import Expansion, Table, follow, menus_at, play, same_rewards
+from markovgames.interop.openspiel.table import Expansion, StateSearch, follow, menus_at, play, same_rewards
 from markovgames.model.runs import starts_of
 from markovgames.runtime.progress import report_progress
 from markovgames.simulation.environments.verification import END, Step
@@ -38,7 +38,7 @@ class Ending(NamedTuple):
     expansions: dict[int, Expansion]
 
 
-def audit(table: Table) -> Ending | None:
+def audit(table: StateSearch) -> Ending | None:
     """The game's limit on moves, if the table would let play go past one. Raises `Mismatch` on anything else."""
     graph = _Graph(table)
     last_step = _find_last_step(table, graph)
@@ -70,7 +70,7 @@ def audit(table: Table) -> Ending | None:
 class RealPlay:
     """Episodes of the OpenSpiel game, in the labels `states` of its table."""
 
-    def __init__(self, table: Table, states: Sequence[Hashable]) -> None:
+    def __init__(self, table: StateSearch, states: Sequence[Hashable]) -> None:
         self._table, self._states = table, states
 
     def reset(self, rng: np.random.Generator) -> Hashable:
@@ -95,7 +95,7 @@ class RealPlay:
 class _Graph:
     """Which states lead to which, and which can occur at each step."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: StateSearch) -> None:
         self.predecessors: list[list[int]] = [[] for _ in table.expansions]
         for state, expansion in enumerate(table.expansions):
             for successor in set(expansion.successors) - {END}:
@@ -131,7 +131,7 @@ class _Graph:
         return route[::-1]
 
 
-def _find_last_step(table: Table, graph: _Graph) -> int | None:
+def _find_last_step(table: StateSearch, graph: _Graph) -> int | None:
     """The step at which the game leaves one of the table's longest plays."""
     targets: list[list[int]] = [[] for _ in graph.reachable]
     targets[-1].append(int(graph.reachable[-1].argmax()))
@@ -143,7 +143,7 @@ def _find_last_step(table: Table, graph: _Graph) -> int | None:
     return None
 
 
-def _replay(table: Table, route: Route) -> Iterator[dict[int, Any]]:
+def _replay(table: StateSearch, route: Route) -> Iterator[dict[int, Any]]:
     """For each step from 0, a node for each state on the route."""
     nodes = {state: node for state, _, node in reversed(table.starts)}
     yield nodes
@@ -156,7 +156,7 @@ def _replay(table: Table, route: Route) -> Iterator[dict[int, Any]]:
         yield (nodes := reached)
 
 
-def _play_at_random(table: Table, steps: int) -> None:
+def _play_at_random(table: StateSearch, steps: int) -> None:
     """Follow every outcome from each node, or as many as the step's share of the moves allows."""
     rng, moves_left = np.random.default_rng(0), max(_RANDOM_MOVES, len(table.expansions))
     plays = [(state, node) for state, _, node in table.starts]
@@ -174,7 +174,7 @@ def _play_at_random(table: Table, steps: int) -> None:
         plays = continued
 
 
-def _checked_move(table: Table, node: Any, state: int, outcome: int, step: int) -> Any:
+def _checked_move(table: StateSearch, node: Any, state: int, outcome: int, step: int) -> Any:
     """The node after one of a state's outcomes, if the game does there what the table says."""
     expansion = table.expansions[state]
     if menus_at(node) != expansion.menus:  # first, since OpenSpiel may abort the process on an illegal action

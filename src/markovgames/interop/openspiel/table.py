@@ -98,7 +98,7 @@ def _resolve_chance(node: Any) -> list[tuple[float, Any, int]]:
     return resolved
 
 
-class Table:
+class StateSearch:
     """The states that `identify` tells apart, each expanded at the first node that reached it.
 
     With `cut`, moves at the last step of the `horizon` end the game. Without, the search may raise `PastHorizon`.

@@ -33,7 +33,7 @@ _LEAST_ENDING = 5e-4
 _MOST_SURVIVAL_EPISODES = 30
 _RANDOM_SHARE, _PLANNING_DISCOUNT, _MOST_BACKUPS = 0.1, 0.97, 200
 
-Outcome = tuple[int | None, tuple[float, ...]]  # the successor, END, or None for a state not in the table; the rewards
+_Result = tuple[int | None, tuple[float, ...]]  # the successor, END, or None for a state not in the table; the rewards
 
 
 class TableMismatch(InvalidGame):
@@ -79,7 +79,7 @@ class _Move(NamedTuple):
     real: Step
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> _Result:
         return END if self.real.truncated else self.successor, self.rewards
 
 
@@ -99,7 +99,7 @@ def verify_table(
     Episodes last up to `horizon` steps; the game's own horizon plays no part. `stated_limit` stands unless play
     contradicts it. `sampling` is given if the table is an estimate. `budget` is the number of steps spent on exploring.
     """
-    rng, table = np.random.default_rng(seed), _Table(game, sampling.samples if sampling else None)
+    rng, table = np.random.default_rng(seed), _Predictions(game, sampling.samples if sampling else None)
     budget = min(2_000 + game.num_rows, 10_000) if budget is None else budget
     longest = min(horizon or max(_LONGEST_EPISODE, (stated_limit or 0) + 1), 10 * _LONGEST_EPISODE)
     episodes = _Episodes(table, environment, rng)
@@ -122,16 +122,16 @@ def verify_table(
     return limit
 
 
-class _Table:
+class _Predictions:
     """A game's outcomes, row by row."""
 
     def __init__(self, game: Game, samples: int | None) -> None:
         self._samples, self.spaces, self.layer = samples, game.spaces, game.layers[0]
         self.numbers = {label: state for state, label in enumerate(game.states)}
-        self._outcomes: dict[int, dict[Outcome, float]] = {}
+        self._outcomes: dict[int, dict[_Result, float]] = {}
         self._actions: dict[int, list[Hashable]] = {}
 
-    def outcomes(self, row: int) -> dict[Outcome, float]:
+    def outcomes(self, row: int) -> dict[_Result, float]:
         if row not in self._outcomes:
             starts, *columns = cast(Outcomes, self.layer.noise)
             listed = (column[starts[row] : starts[row + 1]].tolist() for column in columns)
@@ -150,7 +150,7 @@ class _Table:
                 labels.insert(0, menus[menu][action])
         return self._actions[row]
 
-    def match(self, row: int, outcome: Outcome) -> Outcome | None:
+    def match(self, row: int, outcome: _Result) -> _Result | None:
         """The listed outcome that this one is, but for rounding."""
         if outcome in (listed := self.outcomes(row)):
             return outcome
@@ -171,7 +171,7 @@ class _Table:
             for successor, rewards in self.outcomes(move.row)
         )
 
-    def describe(self, outcome: Outcome) -> str:
+    def describe(self, outcome: _Result) -> str:
         successor, rewards = outcome
         paid = ", ".join(f"{reward:.7g}" for reward in rewards)
         if successor is None:
@@ -199,7 +199,7 @@ def _pay_alike(rewards: Sequence[float], others: Sequence[float]) -> bool:
 class _Episodes:
     """Real episodes, played greedily by Q-values that are planned on the table."""
 
-    def __init__(self, table: _Table, environment: RealPlay, rng: np.random.Generator) -> None:
+    def __init__(self, table: _Predictions, environment: RealPlay, rng: np.random.Generator) -> None:
         self._table, self._environment, self._rng = table, environment, rng
         self._row_starts = table.spaces.row_starts
         self.starts: list[Hashable] = []
@@ -317,7 +317,7 @@ def _evidence(probabilities: dict, counts: Counter) -> list[float]:
     ]
 
 
-def _compare_frequencies(table: _Table, moves: list[_Move]) -> None:
+def _compare_frequencies(table: _Predictions, moves: list[_Move]) -> None:
     """Test each random row alone, which finds one that is far off, and all together, which finds many slightly off."""
     counts: dict[int, Counter] = defaultdict(Counter)
     for move in moves:
@@ -338,7 +338,7 @@ def _compare_frequencies(table: _Table, moves: list[_Move]) -> None:
     )
 
 
-def _compare_with_samples(table: _Table, moves: list[_Move], samples: int, rng: np.random.Generator) -> None:
+def _compare_with_samples(table: _Predictions, moves: list[_Move], samples: int, rng: np.random.Generator) -> None:
     """A sampled table misses rare outcomes, so ask instead whether real steps are rare ones too often.
 
     If a row's real steps and samples are exchangeable, each step's rank among them by rarity, with ties broken at
@@ -365,7 +365,7 @@ def _compare_with_samples(table: _Table, moves: list[_Move], samples: int, rng: 
             )
 
 
-def _seek_missing_outcome(table: _Table, moves: list[_Move], sampling: Sampling) -> None:
+def _seek_missing_outcome(table: _Predictions, moves: list[_Move], sampling: Sampling) -> None:
     """The commonest real outcome that the samples lack must turn up in more of them.
 
     The chance that any outcome comes c times in m visits, and never in n samples, is at most
