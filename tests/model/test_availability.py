@@ -128,12 +128,6 @@ def test_other_infinities_are_refused_by_their_row(rows, columns, message):
         matrix_game(rows, columns)
 
 
-def test_steps_must_agree_on_what_is_available():
-    whole, zeros = matrix_game(*np.zeros((2, 2, 2))), np.zeros((2, 2))
-    with pytest.raises(mg.InvalidGame, match=r"step 1 .*only one side has the action 'a'.*step part of the state"):
-        mg.Game.from_steps([whole, matrix_game([[-INF, -INF], [0, 0]], zeros)])
-
-
 @pytest.mark.parametrize("form", ["plain", "outcomes", "batched"])
 def test_states_behind_unavailable_actions_are_never_explored(form):
     def eat(cake, bite):

@@ -11,6 +11,7 @@ from markovgames.analysis.arguments import check_start, check_steps
 from markovgames.analysis.shocks import chances_by_row, draw_shocks
 from markovgames.certificate.certificate import require_game, require_markov
 from markovgames.errors import InvalidPolicy
+from markovgames.model.availability import played_rows
 from markovgames.model.game import Game
 from markovgames.model.labels import label_array, label_text
 from markovgames.model.policy.frames import action_columns, label_column
@@ -121,6 +122,8 @@ def _play_history(
     for step in range(steps):
         actions, memory = policy.act(step, states, memory, rng)
         rows = game.spaces.row_starts[states] + game.spaces.join_actions(states, actions)
+        if game.spaces.available is not None:
+            rows = played_rows(game.spaces, step)[rows]
         rewards, successors = game.layer(step).draw(rows, rng)
         yield _Block(episodes, np.full(len(rows), step), rows, rewards, successors)
         if not (live := successors >= 0).any():

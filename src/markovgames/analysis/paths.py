@@ -100,6 +100,12 @@ def deviation_path(
         ),
     )
     faults.raise_any()
+    if spaces.available is not None:
+        faults.add_where(
+            (start > 0) & ~spaces.available[0, spaces.action_starts[player : -1 : game.num_players] + actions],
+            lambda state: f"{spaces.describe_state(state)}: action {actions[state]} is not available at step 0",
+        )
+    faults.raise_any()
     opening = deviate(spaces, policy.entries(0), player, np.repeat(actions, game.actions.sum(axis=1)))
     return _path(game, policy, steps, start, quantities, opening)
 

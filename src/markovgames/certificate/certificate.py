@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from markovgames.certificate.commitment import check_leader, evaluate_commitment
 from markovgames.certificate.evaluation import Evaluation, evaluate
 from markovgames.errors import InvalidInput, InvalidPolicy, require_choice
+from markovgames.model.availability import require_available, with_stand_ins
 from markovgames.model.game import Game
 from markovgames.model.objective import DIGITS
 from markovgames.model.policy.policy import Policy
@@ -182,7 +183,7 @@ class Certificate(Summarized):
             self.threads,
             lambda step: recorded.append(step.astype(compact)),
         )
-        return tuple(reversed(recorded))
+        return tuple(with_stand_ins(spaces, now, own) for now, own in enumerate(reversed(recorded), self.step))
 
     @property
     def unit(self) -> np.ndarray:
@@ -294,6 +295,7 @@ def require_markov(game: Game, policy: object) -> None:
         advice = "; a policy that remembers the past can only be simulated" if hasattr(policy, "act") else ""
         raise InvalidPolicy(f"expected a Markov Policy, such as solution.policy, not {type(policy).__name__}{advice}")
     policy.spaces.require_same(game.spaces)
+    require_available(policy, game.spaces)
 
 
 @extensible

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from markovgames.certificate.evaluation import deviate
 from markovgames.errors import InvalidInput
@@ -43,10 +42,7 @@ class Deviation:
         spaces = self.followed.spaces
         steps = [self.followed.entries(step) for step in range(self.start)]
         for step, responses in enumerate(self.responses, self.start):
-            starts, joints, probabilities = deviate(spaces, self.followed.entries(step), self.player, responses)
-            merged = sparse.csr_array((probabilities, joints, starts), (spaces.num_states, spaces.most_joints))
-            merged.sum_duplicates()
-            steps.append((merged.indptr, merged.indices, merged.data))
+            steps.append(deviate(spaces, self.followed.entries(step), self.player, responses))
         return Policy(Supports.from_steps(spaces, steps))
 
     def __repr__(self) -> str:

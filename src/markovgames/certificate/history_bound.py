@@ -124,7 +124,7 @@ def bound_gap(game: Game, policy: "HistoryPolicy") -> MeasuredGap:
     if game.horizon is None:
         tail = certify(game, Policy.uniform(game))
         unvisited[:, 0], unvisited[:, 1] = tail.values, tail.best_values
-    uniform = Policy.uniform(game).marginals(0).astype(np.float32)
+    uniform = np.repeat(1 / spaces.actions.ravel(), spaces.actions.ravel()).astype(np.float32)
     ahead = nothing = visits_of(states[:0], states[:0], states[:0])
     order = np.argsort((policy.cells // len(states)).astype(np.min_scalar_type(horizon)), kind="stable")
     by_step = np.split(order, np.bincount(policy.cells // len(states), minlength=horizon).cumsum()[:-1])

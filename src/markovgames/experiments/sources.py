@@ -28,7 +28,8 @@ def _game_parts(thing: object) -> list[Any] | None:
             tables = [(layer.arrays, layer.noise) for layer in thing.layers]
             return [tables, thing.spaces, thing.discount, thing.horizon, thing.initial, thing.estimated]
         case Spaces():
-            return [thing.actions, thing.states, thing.players, thing.action_labels]
+            by_step = [] if thing.available is None else [thing.available]
+            return [thing.actions, thing.states, thing.players, thing.action_labels, *by_step]
     return None
 
 

@@ -72,8 +72,11 @@ class Episodes:
         return np.array([self.state, self.step]) if self.observe_step else self.state
 
     def info(self, player: int) -> dict[str, Any]:
-        mask = np.zeros(self.game.spaces.most_actions[player], np.int8)
-        mask[: self.game.actions[self.state, player]] = 1
+        spaces, choice = self.game.spaces, self.state * self.game.num_players + player
+        mask, count = np.zeros(spaces.most_actions[player], np.int8), spaces.actions[self.state, player]
+        mask[:count] = 1
+        if spaces.available is not None and self.step < len(spaces.available):
+            mask[:count] = spaces.available[self.step, spaces.action_starts[choice] :][:count]
         return {"action_mask": mask, "step": self.step}
 
     def render(self) -> str:

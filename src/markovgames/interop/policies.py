@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from markovgames.errors import InvalidInput, InvalidPolicy, require_choice
 from markovgames.interop.exports import agent_names
 from markovgames.model.policy.policy import HasSpaces, Policy, spaces_of
-from markovgames.model.runs import ranges
+from markovgames.model.runs import ranges, starts_of
 from markovgames.model.spaces import Spaces
 from markovgames.model.validation import Faults, as_numbers, as_whole_number
 from markovgames.runtime.memory import require_memory
@@ -49,7 +49,8 @@ def policy_from_q(
         The chance of a uniformly random action instead.
     by_label : bool, optional
         Whether an action's column is its label or its position. Needed only where labels are whole numbers that
-        differ from positions, as in games from OpenSpiel and QuantEcon.
+        differ from positions, as in games from OpenSpiel and QuantEcon, or where -inf has removed actions. A named
+        action's label then means its number before the removal.
     obeys_mask : bool, optional
         Whether the agent chooses only among the actions that a state has. If not, a masked action is played as action
         0, as in `to_gymnasium` and `to_pettingzoo`. The default is True with `by_label=True`, and otherwise False.
@@ -82,12 +83,14 @@ def policy_from_q(
     if any(len(array) not in (1, steps) for array in arrays):
         raise InvalidPolicy(f"the Q-tables have different numbers of steps: {list(map(len, arrays))}")
 
-    marginals, states = np.empty((steps, spaces.action_starts[-1])), np.arange(spaces.num_states)
+    marginals, states = np.empty((_policy_steps(spaces, steps), spaces.action_starts[-1])), np.arange(spaces.num_states)
     for player, array in enumerate(arrays):
-        choices = _Columns(spaces, player, by_label, obeys_mask, array.shape[2]).choices(states)
+        layout = _Columns(spaces, player, by_label, obeys_mask, array.shape[2])
+        each = layout.by_step(states, len(marginals))
+        by_step = [(array[min(step, len(array) - 1)], choices) for step, choices in enumerate(each)]
         if obeys_mask is None:
-            _refuse_untried_actions(array, choices, rule)
-        marginals[:, choices.entries] = [rule.probabilities(table, choices) for table in array]
+            _refuse_untried_actions(by_step, rule)
+        marginals[:, each[0].entries] = [rule.probabilities(table, choices) for table, choices in by_step]
     return Policy.from_marginals(spaces, marginals)
 
 
@@ -137,7 +140,8 @@ def policy_from_function(
     width = None if num_actions is None else as_whole_number(num_actions, "num_actions", 1)
     columns = [_Columns(spaces, player, by_label, obeys_mask, width) for player in range(spaces.num_players)]
     observe, batch_size = _observer(spaces, features), as_whole_number(batch_size, "batch_size", 1)
-    shape = 1 if steps is None else as_whole_number(steps, "steps", 1), int(spaces.action_starts[-1])
+    known_steps = 1 if steps is None else as_whole_number(steps, "steps", 1)
+    shape = _policy_steps(spaces, known_steps), int(spaces.action_starts[-1])
     require_memory(32 * shape[0] * shape[1], "the policy", "use fewer steps")
 
     marginals = np.empty(shape)
@@ -146,10 +150,10 @@ def policy_from_function(
         states = np.arange(first, min(first + batch_size, spaces.num_states))
         observations = observe(states)
         for function, layout in zip(each, columns, strict=True):
-            choices = layout.choices(states)
-            for step in range(len(marginals)):
+            for step, choices in enumerate(layout.by_step(states, len(marginals))):
+                clock = [] if steps is None else [min(step, known_steps - 1)]
                 # Copies, since a function may write to its arguments.
-                result = function(observations.copy(), choices.masks.copy(), *[step] * (steps is not None))
+                result = function(observations.copy(), choices.masks.copy(), *clock)
                 scores = as_numbers(result, "the function's result", InvalidPolicy, copy=False)
                 if scores.shape != choices.masks.shape:
                     raise InvalidPolicy(
@@ -158,6 +162,11 @@ def policy_from_function(
                     )
                 marginals[step, choices.entries] = rule.probabilities(scores, choices)
     return Policy.from_marginals(spaces, marginals)
+
+
+def _policy_steps(spaces: Spaces, steps: int) -> int:
+    """Play depends on the step wherever the masks do."""
+    return steps if spaces.available is None else len(spaces.available)
 
 
 class _Choices(NamedTuple):
@@ -178,24 +187,19 @@ class _Columns:
         self, spaces: Spaces, player: int, by_label: bool | None, obeys_mask: bool | None, width: int | None
     ) -> None:
         self.spaces, self.player = spaces, player
-        used, self._menu_of = np.unique(spaces.action_labels.menu_of[:, player], return_inverse=True)
-        menus = [spaces.action_labels.menus[menu] for menu in used]
-        # Without a choice the column does not matter, and an idle player's label need not be a number.
-        labels: list[Any] = [menu if len(menu) > 1 or _are_numbers(menu) else [0] for menu in menus]
-        positions = [range(len(menu)) for menu in menus]
-        numbered, who = all(map(_are_numbers, labels)), spaces.describe_player(player)
-        if by_label and not numbered:
+        counts, who = spaces.actions[:, player], spaces.describe_player(player)
+        self._starts, positions = starts_of(counts), ranges(np.zeros_like(counts), counts)
+        numbers, meaning = _action_numbers(spaces, player, positions)
+        if by_label and numbers is None:
             raise InvalidPolicy(f"by_label=True needs actions labelled by whole numbers, and those of {who} are not")
-        if by_label is None and numbered:
-            differ = any(len(menu) > 1 and list(menu) != list(range(len(menu))) for menu in labels)
-            if differ and (width is None or width > max(map(max, labels))):
+        if by_label is None and numbers is not None:
+            differ = ((numbers != positions) & (counts > 1).repeat(counts)).any()
+            if differ and (width is None or width > numbers.max()):
                 raise InvalidPolicy(
-                    f"the actions of {who} are labelled by numbers that are not their positions; pass by_label=True "
-                    "if column k is the action labelled k, or by_label=False if it is the state's k-th action"
+                    f"the actions of {who} have numbers that are not their positions; pass by_label=True if column k "
+                    f"is {meaning}, or by_label=False if it is the state's k-th action"
                 )
-        chosen: Sequence[Any] = labels if by_label else positions
-        self._flat = np.concatenate(chosen).astype(np.int64)
-        self._firsts = np.cumsum([0, *map(len, chosen)])
+        self._flat = numbers if by_label and numbers is not None else positions
         self.width = int(self._flat.max()) + 1 if width is None else width
         if self.width <= self._flat.max():
             raise InvalidPolicy(f"{who} needs {self._flat.max() + 1} columns of actions, and there are {self.width}")
@@ -203,14 +207,21 @@ class _Columns:
         self._askable = np.arange(self.width) <= self._flat.max()
         self._askable &= not (by_label if obeys_mask is None else obeys_mask)
 
-    def choices(self, states: np.ndarray) -> _Choices:
+    def by_step(self, states: np.ndarray, steps: int) -> list[_Choices]:
+        if self.spaces.available is None:
+            return steps * [self._choices(states, None)]
+        return [self._choices(states, available) for available in self.spaces.available]
+
+    def _choices(self, states: np.ndarray, available: np.ndarray | None) -> _Choices:
         spaces = self.spaces
         counts, cells = spaces.actions[states, self.player], states * spaces.num_players + self.player
-        places = np.arange(len(states)).repeat(counts), self._flat[ranges(self._firsts[self._menu_of[states]], counts)]
+        places = np.arange(len(states)).repeat(counts), self._flat[ranges(self._starts[states], counts)]
         masks = np.zeros((len(states), self.width), bool)
-        masks[places] = True
         entries = ranges(spaces.action_starts[cells], counts)
-        masked, firsts = self._askable & ~masks & (counts > 1)[:, None], self._flat[self._firsts[self._menu_of[states]]]
+        masks[places] = True if available is None else available[entries]
+        offered = np.flatnonzero(masks[places])
+        firsts = places[1][offered[np.searchsorted(offered, starts_of(counts)[:-1])]]
+        masked = self._askable & ~masks & (masks.sum(axis=1) > 1)[:, None]
         return _Choices(masks, places, entries, masked, firsts, lambda row: spaces.describe_choice(cells[row]))
 
 
@@ -254,15 +265,17 @@ class _Rule(NamedTuple):
             weights = np.exp((logits - best) / self.temperature)
         mixed = (1 - self.epsilon) * weights / weights.sum(axis=1, keepdims=True) + self.epsilon * offered / counts
         mixed[np.arange(len(mixed)), choices.firsts] += mixed.sum(axis=1, where=~masks)
-        return mixed[choices.cells]
+        return (mixed * masks)[choices.cells]
 
 
-def _refuse_untried_actions(tables: np.ndarray, choices: _Choices, rule: _Rule) -> None:
+def _refuse_untried_actions(by_step: list[tuple[np.ndarray, _Choices]], rule: _Rule) -> None:
     """Masked actions that all kept a Q-value of 0 suggest an agent that never tried them. Ask, if it matters."""
-    if not choices.masked.any() or tables[:, choices.masked].any() or not tables.any():
+    if any(table[choices.masked].any() for table, choices in by_step) or not any(table.any() for table, _ in by_step):
         return
-    obedient = choices._replace(masked=np.zeros_like(choices.masked))
-    for table in tables:
+    for table, choices in by_step:
+        if not choices.masked.any():
+            continue
+        obedient = choices._replace(masked=np.zeros_like(choices.masked))
         differs = ~np.isclose(rule.probabilities(table, choices), rule.probabilities(table, obedient))
         if differs.any():
             raise InvalidPolicy(
@@ -284,6 +297,22 @@ def _as_distributions(scores: np.ndarray, choices: _Choices) -> np.ndarray:
     )
     faults.raise_any()
     return np.where(choices.masks | over_all[:, None], scores, 0.0)
+
+
+def _action_numbers(spaces: Spaces, player: int, positions: np.ndarray) -> tuple[np.ndarray | None, str]:
+    """The numbers by which a player's actions are known apart from their `positions`, if any, and what those are."""
+    counts = spaces.actions[:, player]
+    used, menu_of = np.unique(spaces.action_labels.menu_of[:, player], return_inverse=True)
+    menus = [spaces.action_labels.menus[menu] for menu in used]
+    # Without a choice the column does not matter, and an idle player's label need not be a number.
+    labels: list[Any] = [menu if len(menu) > 1 or _are_numbers(menu) else [0] for menu in menus]
+    if all(map(_are_numbers, labels)):
+        firsts = np.cumsum([0, *map(len, labels)])[menu_of].repeat(counts)
+        return np.concatenate(labels).astype(np.int64)[firsts + positions], "the action labelled k"
+    if spaces.original_actions is None:
+        return None, ""
+    firsts = spaces.action_starts[player : -1 : spaces.num_players].repeat(counts)
+    return spaces.original_actions[firsts + positions], "the k-th action as it was given, before -inf removed some"
 
 
 def _are_numbers(labels: Sequence[Any]) -> bool:

@@ -20,6 +20,7 @@ from markovgames.learning.engine.setting import Setting
 from markovgames.learning.evaluation.measure import measure_gap, regret_of
 from markovgames.learning.methods import learner_class
 from markovgames.learning.run import Run
+from markovgames.model.availability import as_played
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
 from markovgames.model.validation import as_whole_number
@@ -49,7 +50,7 @@ def learn(
     checkpoint: str | PathLike[str] | None = None,
     checkpoint_seconds: float = 30.0,
     gap_episodes: int | None = None,
-    **options: Any,
+    **options: object,
 ) -> Run:
     """Learn a coarse correlated equilibrium by playing a game.
 
@@ -80,7 +81,7 @@ def learn(
         With no table, the episodes for each player that estimate the gap; 0 for none. By default 20,000, or for a
         Python simulator at most `episodes`.
     **options
-        Passed to the method.
+        Passed to the method, or to your agents' constructors.
 
     Returns
     -------
@@ -121,6 +122,8 @@ def learn(
     for budget in budgets[len(training.points) :]:
         training.play_until(budget, budgets)
         policy, env = training.team.policy(training.done), training.environment.arrays
+        if isinstance(policy, Policy):
+            policy = as_played(policy, source.spaces)
         # An agent's stationary policy is its own choice. Any other was learned as if the game ended at the cut.
         if is_cut and isinstance(policy, Policy) and (setting.horizon == 1 or not policy.is_stationary):
             policy = replace(policy, valid_for=setting.horizon)

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from markovgames.errors import InvalidGame, InvalidInput
 from markovgames.model import words
+from markovgames.model.availability import join_steps
 from markovgames.model.building.arrays import ArraysByState, rows_from_arrays
 from markovgames.model.building.functions import Actions, Start, explore, start_distribution
 from markovgames.model.building.outcomes import layer_from_outcomes
@@ -196,7 +197,7 @@ class Game(Summarized, Immutable):
         Parameters
         ----------
         games : iterable of Game
-            They must have the same states and available actions. Their own horizons play no part.
+            They have the same states and actions, but -inf may remove different ones. Their horizons play no part.
         discount, initial : optional
             By default, the first game's.
         horizon : int, optional
@@ -208,17 +209,12 @@ class Game(Summarized, Immutable):
         for step, game in enumerate(games):
             if not isinstance(game, Game) or game.is_time_varying:
                 raise InvalidGame(f"step {step} must be a Game that does not itself vary with time")
-            if difference := game.spaces.difference(games[0].spaces):
-                raise InvalidGame(
-                    f"step {step} differs from step 0: {difference}; if the states or the available actions change "
-                    "with time, make the step part of the state"
-                )
             if discount is None and (game.discount != games[0].discount).any():
                 raise InvalidGame(f"steps 0 and {step} have different discounts; pass one as discount=")
         first = games[0]
         if horizon not in (None, len(games)):
             raise InvalidGame(f"a time-varying game's horizon is its number of steps, {len(games)}, not {horizon}")
-        layers = [replace(game.layers[0], spaces=first.spaces) for game in games]
+        layers = join_steps([game.layers[0] for game in games])
         return cls(
             layers,
             first.discount if discount is None else discount,
@@ -383,7 +379,7 @@ class Game(Summarized, Immutable):
 
     @cached_property
     def largest_layer(self) -> int:
-        """The most rows and transition entries in one step, to which the time of a sweep is proportional."""
+        """The most rows and transition entries in one step, to which the time of a backup is proportional."""
         return self.num_rows + max(layer.transitions.nnz for layer in self.layers)
 
     @cached_property

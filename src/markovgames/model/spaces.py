@@ -42,6 +42,8 @@ class Spaces(Immutable):
 
     # If unavailable actions were removed: the number that each remaining one had, laid out by `action_starts`.
     original_actions: np.ndarray | None = None
+    # If some steps lack actions that others have: a mask for each step, laid out by `action_starts`.
+    available: np.ndarray | None = None
 
     def __init__(
         self,
@@ -169,6 +171,8 @@ class Spaces(Immutable):
             action_labels=self.action_labels.with_only(kept, starts),
         )
         spaces.original_actions = frozen((np.flatnonzero(kept) - starts[:-1].repeat(counts)).astype(np.int32))
+        if self.available is not None:
+            spaces.available = frozen(self.available[:, kept])
         return spaces
 
     def rows_within(self, entries: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from markovgames.model.spaces import Spaces
 from markovgames.solvers.induction import backward_induction, stage_accuracy
 from markovgames.solvers.solution import Request, Solution
 from markovgames.stage.matrix_game import Stage
@@ -19,6 +20,9 @@ class StackelbergStages(StageSolver):
 
     def new_rule(self) -> StackelbergRule:
         return StackelbergRule(self._leader, self._programs.new_rule())  # type: ignore[arg-type]  # it is linear
+
+    def change_actions(self, spaces: Spaces) -> None:
+        self._programs.change_actions(spaces)
 
     @property
     def worst_seconds(self) -> float:

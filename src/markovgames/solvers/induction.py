@@ -13,6 +13,7 @@ import numpy as np
 from markovgames.bellman.backup import Backup, Record, back_up_one_player, collect, measure_residual
 from markovgames.bellman.operator import BellmanOperator
 from markovgames.errors import NotConverged, TooLarge
+from markovgames.model.availability import available_part, from_available_parts
 from markovgames.model.objective import DIGITS, annuity
 from markovgames.model.policy.policy import Policy
 from markovgames.model.policy.supports import Supports, list_entries, listed_arrays, support_arrays
@@ -147,7 +148,9 @@ class _Induction:
         game, objective, operator, done = self._game, self._game.objective, self._operator, self.done
         if done and self._request.deadline.passed:
             raise self._out_of_time()
-        layer = game.layers[-1 - done if game.is_time_varying else 0]
+        layer = available_part(game.layers[-1 - done], -1 - done) if game.is_time_varying else game.layers[0]
+        if self._stages and game.spaces.available is not None:
+            self._stages.change_actions(layer.spaces)
         backup = Backup(layer.arrays, game.discount, objective.centre, objective.order)
         sweeps = 1 if game.is_time_varying else min(most, operator.sweeper.sweeps_per_call)
         if self._stages is None:
@@ -189,7 +192,9 @@ class _Induction:
         """All the backups as a policy, unless the target needs more."""
         objective, request = self._game.objective, self._request
         bounds = self._operator.worst_regrets * objective.effective_horizon + objective.tail(cut) + objective.rounding
-        policy = Policy(self._play(self.done), request.valid_for if objective.is_truncated else None)
+        policy = from_available_parts(
+            Policy(self._play(self.done), request.valid_for if objective.is_truncated else None)
+        )
         solution = self._solution(policy, METHOD, (self._operator.values + objective.offset, bounds))
         return solution if request.target.review(solution) or not objective.is_truncated else None
 
@@ -214,7 +219,7 @@ class _Induction:
     def _out_of_time(self) -> NotConverged:
         game, is_cut = self._game, self._game.objective.is_truncated
         policy = Policy.uniform(game)
-        if self.done:
+        if self.done and game.spaces.available is None:
             policy = Policy(self._play(self.done), 1) if is_cut else Policy(self._play(len(self._choices)))
         easier = (
             ""

@@ -169,6 +169,9 @@ class StageSolver(ABC):
     @abstractmethod
     def new_rule(self) -> Rule: ...
 
+    def change_actions(self, spaces: Spaces) -> None:  # noqa: B027  # some kinds keep nothing between backups
+        """Prepare for a backup in which the states have only as many actions as in `spaces`."""
+
     @property
     @abstractmethod
     def worst_seconds(self) -> float:
@@ -208,6 +211,9 @@ class CorrelatedStages(StageSolver):
         return new_linear_rule(
             actions, joints, self._constraints, self._weights, self.offsets, self._bases, self._independent
         )
+
+    def change_actions(self, spaces: Spaces) -> None:
+        self._bases.fill(0)
 
     @property
     def worst_seconds(self) -> float:

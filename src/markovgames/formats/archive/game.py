@@ -32,6 +32,8 @@ def write_game(game: Game, path: str | PathLike[str]) -> None:
         header["rescaled"] = [layer.rescaled for layer in distinct.values()]
     if game.spaces.original_actions is not None:
         arrays["original_actions"] = game.spaces.original_actions
+    if game.spaces.available is not None:
+        arrays["available"] = game.spaces.available.astype(np.int32)
     write_archive(path, "game", game.spaces, header, arrays)
 
 
@@ -45,6 +47,11 @@ def read_game(path: str | PathLike[str]) -> Any:
         spaces, header = archive.spaces(), archive.header
         if archive.has("original_actions"):
             spaces.original_actions = frozen(archive.array("original_actions", np.int32).reshape(spaces.actions.sum()))
+        if archive.has("available"):
+            available = archive.array("available", np.int32, 2).reshape(len(header["steps"]), spaces.actions.sum()) > 0
+            if not np.logical_or.reduceat(available, spaces.action_starts[:-1], axis=1).all():
+                raise ValueError("a player has no available action")
+            spaces.available = frozen(available)
         layers = [
             _read_layer(archive, f"layer{number}/", spaces, noise) for number, noise in enumerate(header["noises"])
         ]

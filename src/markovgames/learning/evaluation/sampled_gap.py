@@ -30,6 +30,7 @@ from markovgames.learning.engine.loop import (
 )
 from markovgames.learning.engine.records import PLACE, SIBLING, SUCCESSOR, Edges, find_edge, new_edges
 from markovgames.learning.engine.setting import Setting
+from markovgames.model.availability import require_available
 from markovgames.model.game import Game
 from markovgames.model.policy.mixtures import MixtureArrays, Mixtures
 from markovgames.model.policy.policy import Policy
@@ -248,6 +249,7 @@ def estimate_gap(
     if not isinstance(policy, Policy):
         raise InvalidPolicy(f"a sampled gap needs a Markov Policy, not {type(policy).__name__}")
     policy.spaces.require_same(source.spaces)
+    require_available(policy, source.spaces)
     episodes, risk = (
         as_whole_number(episodes, "episodes", LEAST_EPISODES),
         1 - as_option(confidence, "confidence", 0.5, 0.9999),

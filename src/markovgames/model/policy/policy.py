@@ -47,9 +47,13 @@ class Policy:
 
     @classmethod
     def uniform(cls, game: HasSpaces | Spaces) -> Policy:
-        """Every player picks among its actions at random."""
-        counts = spaces_of(game).actions.ravel()
-        return cls.from_marginals(game, np.repeat(1 / counts, counts))
+        """Every player picks among its available actions at random."""
+        spaces = spaces_of(game)
+        sizes, available = spaces.actions.ravel(), spaces.available
+        if available is None:
+            return cls.from_marginals(spaces, np.repeat(1 / sizes, sizes))
+        counts = np.add.reduceat(available, spaces.action_starts[:-1], axis=1, dtype=np.int64)
+        return cls.from_marginals(spaces, available / counts.repeat(sizes, axis=1))
 
     @classmethod
     def product(cls, game: HasSpaces | Spaces, strategies: Strategies) -> Policy:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from markovgames.model.copies import Immutable
 from markovgames.model.runs import frozen, ranges, starts_of
@@ -86,13 +87,13 @@ class Supports(Immutable):
 
     @classmethod
     def from_steps(cls, spaces: Spaces, steps: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> "Supports":
-        """From each step's (starts, joints, probabilities), with one distribution for each state."""
+        """From each step's (starts, joints, probabilities), with one distribution for each state. Repeats add up."""
         starts, joints, probabilities = zip(*steps, strict=True)
         sizes = np.concatenate([np.diff(step) for step in starts])
-        return cls(
-            spaces,
-            listed_arrays(spaces.num_states, starts_of(sizes), np.concatenate(joints), np.concatenate(probabilities)),
-        )
+        entries = np.concatenate(probabilities), np.concatenate(joints), starts_of(sizes)
+        merged = sparse.csr_array(entries, (len(sizes), spaces.most_joints))
+        merged.sum_duplicates()
+        return cls(spaces, listed_arrays(spaces.num_states, merged.indptr, merged.indices, merged.data))
 
     @property
     def num_steps(self) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 
 from markovgames.bellman.operator import BellmanOperator
 from markovgames.model.game import Game
+from markovgames.model.spaces import Spaces
 from markovgames.runtime.memory import require_memory
 from markovgames.solvers.accuracy import STAGE_SHARE, Target
 from markovgames.solvers.solution import Request
@@ -28,11 +29,15 @@ class NashStages(StageSolver):
         super().__init__(spaces := request.game.spaces, accuracy)
         self._request, self._most_entries = request, int(spaces.actions.sum(axis=1).max())
         self.strategy, self.sticky = np.repeat(1 / spaces.actions.ravel(), spaces.actions.ravel()), np.zeros(1, bool)
+        self._action_starts = spaces.action_starts.copy()
 
     def new_rule(self) -> NashRule:
         entries = self._most_entries
         require_memory(16 * entries**2, f"a stage game of {entries:,} actions", "use fewer actions")
-        return new_nash_rule(self._request.weights, self.sticky, self.strategy, self.spaces.action_starts, entries)
+        return new_nash_rule(self._request.weights, self.sticky, self.strategy, self._action_starts, entries)
+
+    def change_actions(self, spaces: Spaces) -> None:
+        self._action_starts[:] = spaces.action_starts
 
     @property
     def worst_seconds(self) -> float:
