@@ -41,6 +41,12 @@ def main(prices=15, steps=3_000_000, seed=0):
         on, off = gains[on_path, firm].max(), gains[~on_path, firm].max()
         print(f"{name} gains up to {on:.2%} by deviating on the path, and {off:.2%} off it")
 
+    sets, learned = mg.equilibria.payoff_sets(game), certificate.values[last]
+    worst, best = sets.best([-1, -1], last), sets.best([1, 1], last)
+    place = "inside" if sets.contains(learned, last) else "outside"
+    print(f"\nthe learned values {learned.round(3)} lie {place} the set of subgame-perfect payoffs")
+    print(f"their sum is {learned.sum():.3f}, and equilibria pay {worst.value.sum():.3f} to {best.value.sum():.3f}")
+
     print("\nfirm1 cuts its price once, to the lowest:")
     path = mg.analysis.deviation_path(game, policy, player=0, action=0, steps=10, start=shares)
     print(path.round(3))

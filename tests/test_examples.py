@@ -28,10 +28,11 @@ def test_my_duopoly():
     assert branch[0].value.sum() > branch[-1].value.sum()
 
 
-def test_collusion():
+def test_collusion(capsys):
     certificate, path = example("collusion")["main"](prices=4, steps=50_000)
     assert certificate.gaps == pytest.approx(naive.evaluate(certificate.game, certificate.policy)[1], abs=1e-9)
     assert path["a_firm1"][0] == pytest.approx(1.427721)
+    assert "lie inside the set" in capsys.readouterr().out
 
 
 def test_a_class():

@@ -38,6 +38,7 @@ from .model.policy.policy import Policy as Policy
 from .model.shocks import Shocks as Shocks
 from .model.spaces import Spaces as Spaces
 from .runtime.progress import observe as observe
+from .simulation.automaton import Automaton as Automaton
 from .solvers.solution import Solution as Solution
 from .solvers.solve import solve as solve
 

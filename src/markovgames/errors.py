@@ -7,9 +7,7 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from markovgames.certificate.shocks import ShockCertificate
-    from markovgames.industry.solution import IndustrySolution
-    from markovgames.solvers.solution import Solution
+    from markovgames.model.summary import Summarized
 
 
 class InvalidInput(ValueError):
@@ -50,7 +48,7 @@ class NotConverged(RuntimeError):
 
     branch: Any = None  # if `equilibria.follow` failed, the `Branch` that it had found
 
-    def __init__(self, reason: str, solution: Solution | ShockCertificate | IndustrySolution) -> None:
+    def __init__(self, reason: str, solution: Summarized) -> None:
         super().__init__(reason)
         self.solution: Any = solution
 

@@ -26,6 +26,7 @@ from markovgames.runtime.compilation import int64, kernel
 from markovgames.runtime.dispatch import extensible
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.progress import report_progress
+from markovgames.simulation.automaton import Automaton
 from markovgames.simulation.history import HistoryPolicy
 
 _LARGEST_BLOCK = 1 << 18  # episodes × steps in one call
@@ -44,7 +45,7 @@ class _Block(NamedTuple):
 @extensible
 def simulate(
     game: Game,
-    policy: Policy | HistoryPolicy,
+    policy: Policy | HistoryPolicy | Automaton,
     steps: int | None = None,
     *,
     episodes: int = 1,
@@ -57,7 +58,7 @@ def simulate(
     Parameters
     ----------
     game : Game
-    policy : Policy or HistoryPolicy
+    policy : Policy, HistoryPolicy or Automaton
     steps : int, optional
         The most in an episode, by default the horizon.
     episodes : int
@@ -82,6 +83,10 @@ def simulate(
         )
         if steps > policy.num_steps:
             raise InvalidPolicy(f"this policy was learned for {policy.num_steps:,} steps, so it cannot play {steps:,}")
+    elif isinstance(policy, Automaton):
+        policy.spaces.require_same(game.spaces)
+        steps, own = check_steps(game, steps, None), policy.starting_from(game.initial)
+        start = np.bincount(policy.states, own, game.num_states) if start is None else start
     else:
         require_markov(game, policy)
         steps = check_steps(game, steps, policy.valid_for)
@@ -116,7 +121,7 @@ def _require_panel(game: Game, lines: int) -> None:
 
 
 def _play_history(
-    game: Game, policy: HistoryPolicy, steps: int, states: np.ndarray, rng: np.random.Generator
+    game: Game, policy: HistoryPolicy | Automaton, steps: int, states: np.ndarray, rng: np.random.Generator
 ) -> Iterator[_Block]:
     episodes, memory = np.arange(len(states)), policy.begin(len(states), rng)
     for step in range(steps):

@@ -313,8 +313,11 @@ def certify(
     For "cce" the deviator sees the state and step. For "ce" it also sees its own recommended action.
     "nash" is the CCE gap of a policy without correlation, and refuses any other.
     For "stackelberg" the `leader`, by default the first player, may commit to another mixed action at any stage.
+    An `Automaton` is certified on its product with the game, whose states are its nodes.
     """
     require_choice("concept", concept, CONCEPTS)
+    if hasattr(policy, "unfold"):
+        game, policy, concept = policy.unfold(game, concept)
     if hasattr(policy, "bound") and hasattr(policy, "spaces"):
         raise InvalidPolicy("a history-dependent policy has no exact certificate; policy.bound(game) bounds its gap")
     require_markov(game, policy)

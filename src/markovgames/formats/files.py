@@ -180,7 +180,7 @@ def game_to_frame(game: Game, *, drop: Iterable[str] = (), layout: str | None = 
 
 
 def save_policy(policy: Any, path: str | PathLike[str], *, layout: str | None = None) -> None:
-    """`policy` is a `Policy`, a `HistoryPolicy` or an `IndustryPolicy`."""
+    """`policy` is a `Policy`, a `HistoryPolicy`, an `Automaton` or an `IndustryPolicy`."""
     if _is_industrial(policy):
         return _save_industrial(policy, path, check_destination(path), layout)
     if (suffix := check_destination(path)) not in _TABLES:

@@ -11,6 +11,7 @@ from .plots.learning import plot_learning as plot_learning
 from .plots.learning import plot_regret as plot_regret
 from .plots.paths import plot_branch as plot_branch
 from .plots.paths import plot_logit_path as plot_logit_path
+from .plots.payoff_set import plot_payoff_set as plot_payoff_set
 from .plots.policy import plot_joint as plot_joint
 from .plots.policy import plot_policy as plot_policy
 from .plots.states import plot_gaps as plot_gaps

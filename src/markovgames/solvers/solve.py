@@ -256,7 +256,7 @@ def make_request(
         concept,
         stationary,
         *_check_selection(select, game),
-        Target(game, None if eps is None else _check_eps(eps, game)),
+        Target(game, None if eps is None else check_eps(eps, game)),
         as_whole_number(valid_for, "valid_for", 1),
         Deadline(time_limit),
         count_threads(threads),
@@ -282,7 +282,7 @@ def _check_selection(select: str | ArrayLike, game: Game) -> tuple[str, np.ndarr
     return "welfare" if (weights == 1).all() else "weights", frozen(weights)
 
 
-def _check_eps(eps: ArrayLike, game: Game) -> np.ndarray:
+def check_eps(eps: ArrayLike, game: Game) -> np.ndarray:
     given = as_numbers(eps, "eps", InvalidInput)
     if given.shape not in ((), (game.num_players,)) or not (np.isfinite(given) & (given > 0)).all():
         raise InvalidInput(f"eps must be a positive number, or one for each player, not {eps!r}")

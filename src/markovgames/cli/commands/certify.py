@@ -1,5 +1,6 @@
 """`markovgames certify`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -40,6 +41,10 @@ def certify(
         if isinstance(game, mg.Game) and not isinstance(policy, mg.Policy):
             if report:
                 raise InvalidInput("--report needs a Markov policy, and this one depends on the history")
+            if isinstance(policy, mg.Automaton):
+                automaton = replace(policy, game=game, initial=policy.starting_from(game.initial))
+                document = output.json_text(automaton.to_dict()) if as_json or out else ""
+                return None, document, document if as_json else output.summary_text(automaton.summary(show))
             return None, *_bound(game, policy, concept.lower(), step, as_json)
         first = options.find_leader(game, leader)
         certificate = mg.certify(game, policy, concept.lower(), step=step, threads=threads, leader=first)

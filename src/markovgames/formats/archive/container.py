@@ -47,9 +47,9 @@ def write_archive(
     if spaces is not None:
         menus, menu_of = spaces.action_labels
         labels = {
-            "states": _write_labels(spaces.states),
-            "players": _write_labels(spaces.players),
-            "menus": [_write_labels(menu) for menu in menus],
+            "states": write_labels(spaces.states),
+            "players": write_labels(spaces.players),
+            "menus": [write_labels(menu) for menu in menus],
         }
         arrays = {"actions": spaces.actions, "menu_of": menu_of.astype(np.int32), **arrays}
     text = json.dumps({"format": "markovgames", "version": FORMAT_VERSION, "kind": kind, **labels, **header})
@@ -100,9 +100,9 @@ class Archive:
 
     def spaces(self) -> Spaces:
         actions = self.array("actions", np.int32, 2)
-        menus = tuple(map(_read_labels, self.header["menus"]))
+        menus = tuple(map(read_labels, self.header["menus"]))
         menu_of = self.indices("menu_of", np.int32, len(menus), 2).reshape(actions.shape)
-        states, players = _read_labels(self.header["states"]), _read_labels(self.header["players"])
+        states, players = read_labels(self.header["states"]), read_labels(self.header["players"])
         return Spaces(actions, states=states, players=players, action_labels=ActionLabels(menus, frozen(menu_of)))
 
 
@@ -129,9 +129,9 @@ def read_archive(path: str | PathLike[str], kinds: tuple[str, ...], error: type[
             raise error(f"{path} is truncated or damaged, or is not a saved {kinds[0]} ({cause})") from None
 
 
-def _write_labels(labels: Labels) -> int | list[Any]:
+def write_labels(labels: Labels) -> int | list[Any]:
     return len(labels) if labels == range(len(labels)) else [plain_label(label) for label in labels]
 
 
-def _read_labels(stored: int | list[Any]) -> Labels:
+def read_labels(stored: int | list[Any]) -> Labels:
     return range(stored) if isinstance(stored, int) else tuple(map(plain_label, stored))

@@ -18,11 +18,17 @@ from markovgames.model.spaces import Spaces
 from markovgames.model.validation import as_whole_number, normalise_runs
 
 if TYPE_CHECKING:
+    from markovgames.simulation.automaton import Automaton
     from markovgames.simulation.history import HistoryPolicy
 
 
-def write_policy(policy: Policy | HistoryPolicy, path: str | PathLike[str]) -> None:
+def write_policy(policy: Policy | HistoryPolicy | Automaton, path: str | PathLike[str]) -> None:
     if not isinstance(policy, Policy):
+        from markovgames.formats.archive.automaton import Automaton, write_automaton
+
+        if isinstance(policy, Automaton):
+            write_automaton(policy, path)
+            return
         record = {"cells": policy.cells, "strategies": policy.strategies}
         write_archive(path, "policy", policy.spaces, {"form": "history", "steps": policy.num_steps}, record)
         return
@@ -33,7 +39,7 @@ def write_policy(policy: Policy | HistoryPolicy, path: str | PathLike[str]) -> N
 
 
 def read_policy(path: str | PathLike[str], spaces: Spaces | None) -> Any:
-    """The `Policy` or `HistoryPolicy`, which must belong to `spaces` if those are given."""
+    """The `Policy`, `HistoryPolicy` or `Automaton`, which must belong to `spaces` if those are given."""
     kinds = ("policy", "policy of an industry") if spaces is None else ("policy",)
     with read_archive(path, kinds, InvalidPolicy) as archive:
         if archive.header["kind"] != "policy":
@@ -45,6 +51,10 @@ def read_policy(path: str | PathLike[str], spaces: Spaces | None) -> Any:
             own.require_same(spaces)
         if archive.header["form"] == "history":
             return _read_history(archive, spaces or own)
+        if archive.header["form"] == "automaton":
+            from markovgames.formats.archive.automaton import read_automaton
+
+            return read_automaton(archive, spaces or own)
         valid_for = archive.header["valid_for"]
         read: Any = {"supports": _read_supports, "mixtures": _read_mixtures}[archive.header["form"]]
         play = read(archive, spaces or own)
