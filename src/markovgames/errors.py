@@ -57,6 +57,11 @@ class NotConverged(RuntimeError):
         """The true gap of `solution`, in its worst state."""
         return self.solution.certificate.perfect_gap
 
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """In a zero-sum game, the least and the most that its value can be for the first player, from the start."""
+        return getattr(getattr(self.solution, "certificate", None), "value_interval", None)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self), self.solution), vars(self)
 

@@ -77,7 +77,7 @@ def test_labels_cannot_drive_the_terminal(cli, tmp_path):
         ("solve missing.csv", "missing.csv"),
         ("solve game.csv --concept nahs", "did you mean 'nash'"),
         ("solve game.csv --discount 0,95", "write a decimal as 0.95"),
-        ("solve game.csv --discount 1", "give a discount below 1 or a horizon"),
+        ("solve game.csv --discount 0.9 --objective average", "average reward has no discount"),
         ("solve game.csv --start nowhere", "no state 'nowhere'"),
         ("solve game.csv --out game.csv", "would overwrite an input"),
         ("solve game.csv --out nowhere/policy.zip", "no folder nowhere"),

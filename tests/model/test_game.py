@@ -52,7 +52,7 @@ def test_a_game_neither_shares_nor_changes_the_callers_arrays():
         ({"discount": [0.5, 1.5]}, r"discount of player 'bob' must be in \[0, 1\]"),
         ({"discount": np.nan}, "discount must be in"),
         ({"discount": [0.5] * 3}, "one number or 2"),
-        ({"discount": 1}, "play can return to state .* give a discount below 1 or a horizon"),
+        ({"objective": "average"}, "average reward has no discount and no horizon, but this game has discount"),
         ({"horizon": 0}, "horizon must be at least 1"),
         ({"horizon": 2.5}, "horizon must be a whole number"),
         ({"initial": [0.5, 0.4]}, "initial: the probabilities sum to 0.9"),

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from markovgames.analysis import means, panels, paths
-from markovgames.analysis.limits import time_shares
 from markovgames.certificate.chains import discounted_sums
+from markovgames.certificate.limits import time_shares
 from markovgames.errors import InvalidInput, require_choice
 from markovgames.industry.model import ByState, Industry
 from markovgames.industry.policy import IndustryPolicy, require_policy

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from markovgames.analysis.arguments import check_start, require_uncut
-from markovgames.analysis.limits import time_shares
 from markovgames.certificate.certificate import require_markov
-from markovgames.certificate.occupancy import Moment, discounted_moments, moment_at, moments
+from markovgames.certificate.occupancy import Moment, discounted_moments, long_run_shares, moments
 from markovgames.errors import InvalidInput
 from markovgames.model.game import Game
+from markovgames.model.graph import absorbing_states
+from markovgames.model.objective import AverageReward, Undiscounted
 from markovgames.model.policy.policy import Policy
 from markovgames.model.quantities import Quantity, check_quantity
-from markovgames.model.validation import ROUNDING
 from markovgames.runtime.dispatch import extensible
 
 
@@ -42,11 +42,7 @@ def long_run_distribution(game: Game, policy: Policy, *, start: ArrayLike | None
             f"a game with a horizon of {game.horizon:,} has no long run; use expected_path or discounted_mean"
         )
     require_uncut(policy, "the long run")
-    states, weights, chain = moment_at(game, policy, check_start(game, start), 0, policy.num_steps - 1)
-    if not states.any():
-        return states
-    missing = 1 - game.transitions.sum(axis=1)
-    return time_shares(chain, weights @ np.where(missing > ROUNDING, missing, 0), states)
+    return long_run_shares(game, policy, check_start(game, start))
 
 
 @extensible
@@ -149,7 +145,18 @@ def _discounted_rows(game: Game, policy: Policy, discount: float | None, start: 
     """(rows,) the expected discounted number of times that each is played."""
     require_markov(game, policy)
     discount = _check_discount(game, policy, discount)
-    return _by_row(game, discounted_moments(game, policy, check_start(game, start), 0, discount))
+    if isinstance(game.objective, AverageReward) and discount == 1:
+        raise InvalidInput("average reward has no discounted sums; use long_run_mean, or pass a discount below 1")
+    game = game.replace(discount=discount) if discount == 1 and game.discount.max() < 1 else game
+    start = check_start(game, start)
+    if isinstance(game.objective, Undiscounted) and discount == 1:
+        is_endless = (long_run_shares(game, policy, start) > 0) & ~absorbing_states(game.layers[0])
+        if (states := np.flatnonzero(is_endless)).size:
+            raise InvalidInput(
+                f"play returns to {game.spaces.describe_state(states[0])} without end, so a sum over all play may be "
+                "infinite; use long_run_mean, or pass a discount below 1"
+            )
+    return _by_row(game, discounted_moments(game, policy, start, 0, discount))
 
 
 def _check_discount(game: Game, policy: Policy, discount: float | None) -> float:
@@ -159,7 +166,7 @@ def _check_discount(game: Game, policy: Policy, discount: float | None) -> float
         return float(game.discount[0])
     if np.ndim(discount):
         raise InvalidInput(f"discount must be one number, not {discount!r}")
-    discount = float(game.replace(discount=discount).discount[0])  # which refuses sums that may be infinite
+    discount = float(game.replace(discount=discount).discount[0])  # which checks it
     if discount > game.discount.max():
         require_uncut(policy, "a discount above the players'")
     return discount

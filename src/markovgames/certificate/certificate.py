@@ -12,7 +12,7 @@ from markovgames.certificate.evaluation import Evaluation, evaluate
 from markovgames.errors import InvalidInput, InvalidPolicy, require_choice
 from markovgames.model.availability import require_available, with_stand_ins
 from markovgames.model.game import Game
-from markovgames.model.objective import DIGITS
+from markovgames.model.objective import DIGITS, Undiscounted
 from markovgames.model.policy.policy import Policy
 from markovgames.model.summary import Facts, Summarized, Summary, by_player, by_state, largest, left_out, players_note
 from markovgames.model.validation import as_whole_number
@@ -47,13 +47,31 @@ class Certificate(Summarized):
 
     @property
     def values(self) -> np.ndarray:
-        """(states, players) expected discounted sums."""
+        """(states, players) expected discounted sums, or for average reward the gains."""
         return self._evaluation.values
 
     @property
     def value(self) -> np.ndarray:
         """(players,) from the initial distribution."""
-        return self.game.initial @ self.values
+        return self.game.from_start(self.values)
+
+    @cached_property
+    def bias(self) -> np.ndarray:
+        """(states, players) for average reward: the expected sum of each step's reward less the gain."""
+        raise InvalidInput('only average reward has a bias; use objective="average"')
+
+    @property
+    def value_interval(self) -> tuple[float, float] | None:
+        """In a zero-sum game, the first player's value from the start is between what the two strategies guarantee."""
+        if (
+            self.game.num_players != 2
+            or not self.game.is_constant_sum
+            or self.policy.is_correlated
+            or self.leader is not None
+        ):
+            return None
+        upper, conceded = self.game.from_start(self.best_values).tolist()
+        return (float(self.value.sum()) if np.isfinite(self.value).all() else 0.0) - conceded, upper
 
     @property
     def gaps(self) -> np.ndarray:
@@ -68,7 +86,7 @@ class Certificate(Summarized):
     @property
     def player_gaps(self) -> np.ndarray:
         """(players,) from the initial distribution, signed."""
-        return self.game.initial @ self.gaps
+        return self.game.from_start(self.gaps)
 
     @property
     def gap(self) -> float:
@@ -213,7 +231,7 @@ class Certificate(Summarized):
         """The game, the policy, its gaps and its value, in a line each."""
         game, start = self.game, f"step {self.step}" if self.step else "the start"
         gaps = f"{self.gap:.3g} from {start}, {self.perfect_gap:.3g} from the worst state"
-        value = np.where(abs(self.value) <= game.initial @ self.rounding, 0.0, self.value)
+        value = np.where(abs(self.value) <= game.from_start(self.rounding), 0.0, self.value)
         return [
             ("Game", game_line(game)),
             ("Policy", self.policy.describe()),
@@ -246,6 +264,7 @@ class Certificate(Summarized):
             "valid_for": policy.valid_for,
             "discount": by_player(spaces, self.game.discount),
             "horizon": self.game.horizon,
+            "objective": self.game.objective_name,
             "step": self.step,
             "gap_kind": self.gap_kind,
             "gap": self.gap,
@@ -328,6 +347,12 @@ def certify(
             f"a {CONCEPTS[concept]} gap needs independent play, and this policy is correlated; "
             'certify it as "cce" or "ce"'
         )
+    if isinstance(game.objective, Undiscounted):
+        from markovgames.certificate.undiscounted.certificate import certify_undiscounted
+
+        if leader is not None:
+            raise game.objective.refusal("a Stackelberg gap")
+        return certify_undiscounted(game, policy, concept, step, threads)
     require_memory(56 * game.num_states * game.num_players, "the certificate", "use a smaller game")
     if leader is not None:
         evaluation = evaluate_commitment(game, policy, leader, step, threads)

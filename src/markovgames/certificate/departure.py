@@ -14,7 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from markovgames.certificate.certificate import Certificate, certify
-from markovgames.certificate.occupancy import moment_at
+from markovgames.certificate.limits import reachable
+from markovgames.certificate.occupancy import moment_at, moments
+from markovgames.model.objective import Undiscounted
 
 # The share of the gain that must have been won by a departure, which passes over ties and rounding.
 _TELLING_SHARE = 1e-3
@@ -28,6 +30,8 @@ class Departure(NamedTuple):
 
 def find_departure(certificate: Certificate, player: int, origin: np.ndarray) -> Departure:
     """For a player whose gap is positive from the distribution `origin` over states."""
+    if isinstance(certificate.game.objective, Undiscounted):
+        return _first_difference(certificate, player, origin)
     policy, start, discount = certificate.policy, certificate.step, certificate.game.discount[player]
     game = certificate.game.replace(initial=origin)
 
@@ -59,3 +63,19 @@ def find_departure(certificate: Certificate, player: int, origin: np.ndarray) ->
     moment = moment_at(game, policy, game.initial, start, before)
     immediate = gaps_at(before) - discount * (moment.chain @ gaps_at(after))
     return Departure(player, before, int((moment.states * immediate).argmax()))
+
+
+def _first_difference(certificate: Certificate, player: int, origin: np.ndarray) -> Departure:
+    """Without a discount the gap need never fall, as when the policy waits for ever.
+
+    So this is a place on the policy's path with a gap, at which the best response differs from the policy the most.
+    """
+    game, policy, deviating = certificate.game, certificate.policy, certificate.deviation(player).policy
+    gaps = certificate.gaps[:, player].clip(0, 1e300)
+    for step, moment in enumerate(moments(game, policy, origin, certificate.step), certificate.step):
+        is_last = step >= policy.num_steps - 1
+        is_met = reachable(moment.chain, moment.states) if is_last and moment.states.any() else moment.states > 0
+        changes = abs(next(moments(game, deviating, origin, step)).weights - moment.weights).sum(axis=1)
+        if (scores := is_met * gaps * changes * (changes > _TELLING_SHARE)).any() or is_last:
+            break
+    return Departure(player, step, int((scores if scores.any() else is_met * gaps * changes).argmax()))

@@ -43,6 +43,11 @@ class Evaluation(NamedTuple):
     error: np.ndarray  # (players,) how far iteration may have left `values` and `gaps` from the truth
 
 
+def difference(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """`values` less `others`, which is 0 between equal infinities."""
+    return np.subtract(values, others, out=np.zeros_like(values), where=values != others)
+
+
 def obedient_responses(spaces: Spaces) -> np.ndarray:
     counts = spaces.actions.ravel()
     return ranges(np.zeros_like(counts), counts).astype(np.int32)

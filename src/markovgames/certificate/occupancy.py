@@ -9,9 +9,12 @@ from scipy import sparse
 
 from markovgames.certificate.chains import discounted_sums, row_weights
 from markovgames.certificate.evaluation import Entries
+from markovgames.certificate.limits import time_shares, visits_until_settled
 from markovgames.model.game import Game
 from markovgames.model.graph import absorbing_states
+from markovgames.model.objective import Undiscounted
 from markovgames.model.policy.policy import Policy
+from markovgames.model.process import Process
 
 
 class Moment(NamedTuple):
@@ -49,6 +52,26 @@ def moment_at(game: Game, policy: Policy, start: np.ndarray, first_step: int, st
     return next(islice(moments(game, policy, start, first_step), step - first_step, None))
 
 
+def followed(whole: Process, entries: Entries) -> Process:
+    """The chain of one step's play, from the process of all a game's rows."""
+    starts, joints, probabilities = entries
+    rows = joints + whole.row_starts[:-1].repeat(np.diff(starts))
+    arrays = probabilities, rows.astype(np.int32), starts.astype(np.int32)
+    return whole.mixed(sparse.csr_array(arrays, (whole.size, len(whole.ends))), np.arange(whole.size + 1))
+
+
+def repeated_chain(game: Game, policy: Policy) -> Process:
+    """The chain of the policy's last step, in a game without a horizon."""
+    return followed(Process.of_player(game.layers[0], 0), policy.entries(policy.num_steps - 1))
+
+
+def long_run_shares(game: Game, policy: Policy, start: np.ndarray, first_step: int = 0) -> np.ndarray:
+    """(states,) each one's share of time in the long run. What is missing from 1 is the chance that play ends."""
+    states = moment_at(game, policy, start, first_step, max(first_step, policy.num_steps - 1)).states
+    chain = repeated_chain(game, policy)
+    return time_shares(chain.transitions, chain.ends, states) if states.any() else states
+
+
 def discounted_moments(
     game: Game, policy: Policy, start: np.ndarray, first_step: int, discount: float
 ) -> Iterator[Moment]:
@@ -59,7 +82,10 @@ def discounted_moments(
     flow, steps = moments(game, policy, start, first_step), max(0, (game.horizon or policy.num_steps - 1) - first_step)
     for elapsed, moment in enumerate(islice(flow, steps)):
         yield moment._replace(states=discount**elapsed * moment.states * moving)
-    if game.horizon is None:
+    if endless and isinstance(game.objective, Undiscounted):  # any closed class counts as absorbing
+        moment = next(flow)
+        yield moment._replace(states=visits_until_settled(repeated_chain(game, policy), moment.states))
+    elif game.horizon is None:
         moment = next(flow)
         source, chain = discount**steps * moment.states, sparse.csr_array(moment.chain.multiply(moving[:, None]).T)
         yield moment._replace(states=np.maximum(discounted_sums(chain, discount, source, source), 0))

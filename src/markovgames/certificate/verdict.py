@@ -154,6 +154,9 @@ class Verdict:
     @property
     def _rise(self) -> str:
         value, gain = self.certificate.values[self.worst], self.certificate.gaps[self.worst]
+        if not np.isfinite(gain):
+            best = self.certificate.best_values[self.worst]
+            return f"which raises its value there from {value + 0:.4g} to {best + 0:.4g}"
         digits = int(np.clip(np.log10(max(abs(value), gain)) - np.log10(gain) + 3, 4, 16))
         return f"which raises its value there from {value + 0:.{digits}g} to {value + gain:.{digits}g}"
 

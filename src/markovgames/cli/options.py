@@ -19,7 +19,7 @@ GameFile = Annotated[
     str,
     typer.Argument(
         metavar="GAME",
-        help="A table (CSV, TSV, xlsx, Stata), an .nfg file, a saved game, or a gallery game like patrol:size=6.",
+        help="A table (CSV, TSV, xlsx, Stata), an .nfg, .umb or saved game, or a gallery game like patrol:size=6.",
         show_default=False,
     ),
 ]
@@ -31,6 +31,20 @@ Discount = Annotated[
     typer.Option(metavar="X[,Y...]", help="One discount, or one for each player. Replaces the file's."),
 ]
 Horizon = Annotated[int | None, typer.Option(help="The number of steps. Replaces the file's.")]
+Objective = Annotated[
+    str | None,
+    typer.Option(metavar="total|average", help="The sum of rewards, or their long-run average. Replaces the file's."),
+]
+Reach = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="STATE", help="The first player maximises the chance of reaching this state. May be repeated."
+    ),
+]
+Avoid = Annotated[
+    list[str] | None,
+    typer.Option(metavar="STATE", help="As --reach, but it minimises the chance, and its value is minus that chance."),
+]
 Terminating = Annotated[bool, typer.Option("--terminating", help="Probability missing from a row ends the game.")]
 Start = Annotated[str | None, typer.Option(metavar="STATE", help="Start in this state, not where the game says.")]
 Shocks = Annotated[
@@ -80,6 +94,9 @@ def open_game(
     horizon: int | None,
     terminating: bool,
     start: str | None = None,
+    objective: str | None = None,
+    reach: list[str] | None = None,
+    avoid: list[str] | None = None,
     *,
     quiet: bool = False,
     industries: bool = True,
@@ -89,17 +106,28 @@ def open_game(
     from markovgames.model.words import ending_line
 
     discounts = parse_numbers(discount, "--discount")
+    if (reach or avoid) and (bool(reach and avoid) or discounts is not None or objective is not None):
+        raise InvalidInput(
+            "--reach and --avoid each set the whole objective; give one, without --discount or --objective"
+        )
+    if Path(source).suffix.lower() in (".prism", ".pm", ".nm", ".jani"):
+        raise InvalidInput(f"{source} needs a property to be a game; see `markovgames prism --help`")
     if not _is_file(source) and (gallery := import_module("markovgames.games.by_name")).is_name(source):
-        game = gallery.build(source, discount=discounts, horizon=horizon)
+        game = gallery.build(source, discount=discounts, horizon=horizon, objective=objective)
     else:
-        game = mg.load(source, discount=discounts, horizon=horizon, terminating=terminating)
+        discounts = 1.0 if reach or avoid else discounts  # a table need not state one
+        game = mg.load(source, discount=discounts, horizon=horizon, objective=objective, terminating=terminating)
         # A next state is easily left blank by accident.
         if isinstance(game, mg.Game) and game.num_ending_rows and game.horizon != 1 and not quiet:
             note(f"note: in {Path(source).name}, {ending_line(game)}")
     if not isinstance(game, mg.Game):
+        if reach or avoid:
+            raise InvalidInput("--reach and --avoid are not served for an industry")
         if not industries:
             raise InvalidInput(f"{source} is an industry, which this command does not take; use solve")
         return game if start is None else game.replace(initial=_parse_levels(start))
+    if reach or avoid:
+        game = game.reaching(reach) if reach else game.avoiding(avoid or [])
     if start is None:
         return game
     initial = [label_text(state) == start for state in game.states]

@@ -20,7 +20,11 @@ ReportFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also writ
 
 
 def json_text(document: dict[str, Any]) -> str:
-    return json.dumps(document, allow_nan=False)
+    """JSON has no infinite numbers, so they become the texts "Infinity" and "-Infinity", which most languages parse."""
+    try:
+        return json.dumps(document, allow_nan=False)
+    except ValueError:
+        return json.dumps(json.loads(json.dumps(document), parse_constant=str))
 
 
 def summary_text(summary: "Summary") -> str:

@@ -20,7 +20,7 @@ from markovgames.solvers.solve import METHODS, SELECTIONS, solve
 
 TASKS = ("solve", "learn")
 GAME_PREFIX = "game."
-TIMING = ("discount", "horizon")
+TIMING = ("discount", "horizon", "objective")
 MOST_RUNS = 100_000
 # The sweep shares out the cores, and a row holds one measurement of one uninterrupted run.
 _WITHHELD = ("game", "threads", "curve", "checkpoint", "checkpoint_seconds")

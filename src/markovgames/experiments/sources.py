@@ -13,6 +13,7 @@ from markovgames.experiments.grid import GAME_PREFIX, TIMING, Grid, Parameters, 
 from markovgames.formats.files import load
 from markovgames.industry.model import Industry
 from markovgames.model.game import Game
+from markovgames.model.labels import Valuations
 from markovgames.model.spaces import Spaces
 from markovgames.runtime import digests
 
@@ -26,10 +27,12 @@ def _game_parts(thing: object) -> list[Any] | None:
     match thing:
         case Game():
             tables = [(layer.arrays, layer.noise) for layer in thing.layers]
-            return [tables, thing.spaces, thing.discount, thing.horizon, thing.initial, thing.estimated]
+            average = [thing.objective_name] * (thing.objective_name != "total")  # so stored sums keep their keys
+            return [tables, thing.spaces, thing.discount, thing.horizon, thing.initial, thing.estimated, *average]
         case Spaces():
             by_step = [] if thing.available is None else [thing.available]
-            return [thing.actions, thing.states, thing.players, thing.action_labels, *by_step]
+            states = tuple(thing.states) if isinstance(thing.states, Valuations) else thing.states
+            return [thing.actions, states, thing.players, thing.action_labels, *by_step]
     return None
 
 

@@ -41,20 +41,26 @@ def load(
     *,
     discount: ArrayLike | None = None,
     horizon: int | None = None,
+    objective: str | None = None,
     terminating: bool = False,
+    reward: str | None = None,
 ) -> Game:
     """Read a game, or a saved `Industry`.
 
     Parameters
     ----------
     path : str, path-like or pandas.DataFrame
-        A game table (CSV, TSV, .xlsx, .dta or a DataFrame), a Gambit .nfg file or a saved game.
+        A game table (CSV, TSV, .xlsx, .dta or a DataFrame), a Gambit .nfg file, a .umb model or a saved game.
     discount : float or array_like, shape (players,), optional
         Replaces the file's.
     horizon : int, optional
         Replaces the file's.
+    objective : {"total", "average"}, optional
+        Replaces the file's. The average drops the file's discount and horizon.
     terminating : bool
         Whether probability missing from a table's row ends the game, rather than being an error.
+    reward : str, optional
+        Which rewards of a .umb model the first player maximises, if the model has several.
 
     Raises
     ------
@@ -62,7 +68,15 @@ def load(
         If the file does not describe a game. The message names the line and column.
     """
     with _opened(path) as source:
-        if _is_saved(source):
+        is_umb = isinstance(source, BufferedReader) and _suffix(source) == ".umb"
+        if reward is not None and not is_umb:
+            raise InvalidInput("only a .umb model has named rewards; leave reward out")
+        if is_umb:
+            from markovgames.formats.umb.read import read_umb
+
+            with _blamed_on(source, InvalidGame):
+                game = read_umb(source).game(reward)
+        elif _is_saved(source):
             game = read_game(source.name)
         elif _is_nfg(source):
             with _blamed_on(source, InvalidGame):
@@ -72,12 +86,11 @@ def load(
 
             with _blamed_on(source, InvalidGame):
                 table = _read_table(source, GAME_HEADER)
-                return game_from_table(table, discount=discount, horizon=horizon, terminating=terminating)
-    if discount is None and horizon is None:
-        return game
-    return game.replace(
-        discount=game.discount if discount is None else discount, horizon=game.horizon if horizon is None else horizon
-    )
+                given = 1.0 if objective == "average" and discount is None else discount
+                game = game_from_table(table, discount=given, horizon=horizon, terminating=terminating)
+    changes: Any = {"discount": discount, "horizon": horizon, "objective": objective}
+    changes = {name: value for name, value in changes.items() if value is not None}
+    return game.replace(**changes) if changes else game
 
 
 def load_policy(path: str | PathLike[str] | pd.DataFrame, game: HasSpaces | Spaces | None = None) -> Policy:
@@ -163,6 +176,11 @@ def save_game(game: Any, path: str | PathLike[str], *, drop: Iterable[str] = (),
         frame = game_frame(game, BY_SUFFIX[suffix], dropped, _layout(layout, _GAME_LAYOUTS))
         with replacing(path) as file:
             BY_SUFFIX[suffix].write(frame, file)
+    elif suffix == ".umb":
+        from markovgames.formats.umb.write import write_umb
+
+        _layout(layout, ())
+        write_umb(game, path, dropped)
     elif suffix == ".nfg":
         text = nfg_text(game, Path(path).stem, dropped, _layout(layout, _NFG_LAYOUTS) or "payoff")
         with replacing(path) as file:
@@ -216,7 +234,7 @@ def save_results(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
 def check_destination(path: str | PathLike[str], kind: str = "policy") -> str:
     """The suffix, unless it promises a format that we cannot write or the folder is not there."""
     path = Path(path).expanduser()
-    suffix, known = path.suffix.lower(), [".zip", *_TABLES, *([".nfg"] if kind == "game" else [])]
+    suffix, known = path.suffix.lower(), [".zip", *_TABLES, *([".nfg", ".umb"] if kind == "game" else [])]
     if suffix not in known and not _NEUTRAL.fullmatch(suffix):
         raise InvalidInput(f"{path}: a {kind} cannot be saved as {path.suffix}; use one of {', '.join(known)}")
     require_folder(path)
@@ -228,7 +246,7 @@ def check_destination(path: str | PathLike[str], kind: str = "policy") -> str:
 def _layout(layout: str | None, choices: Collection[str]) -> str | None:
     if layout is not None:
         if not choices:
-            raise InvalidInput(f"layout {layout!r} is for tables and .nfg files, not for .zip")
+            raise InvalidInput(f"layout {layout!r} is for tables and .nfg files, not for .zip or .umb")
         require_choice("this format's layout", layout, choices)
     return layout
 

@@ -9,7 +9,7 @@ from markovgames.model.game import Game
 from markovgames.model.layer import Layer
 from markovgames.model.noise import Outcomes
 
-DROPPABLE = ("labels", "noise", "estimated", "horizon")
+DROPPABLE = ("labels", "noise", "estimated", "horizon", "objective")
 
 
 def check_drop(drop: str | Iterable[str]) -> set[str]:
@@ -25,6 +25,8 @@ def refuse_losses(game: Game, holder: str, drop: set[str], **losses: str | None)
         raise InvalidInput(f"{holder} cannot hold a time-varying game; save it as .zip")
     if _has_random_rewards(game.layers[0]):
         losses["noise"] = "the rewards' noise, only their means"
+    if game.objective_name != "total":
+        losses.setdefault("objective", f"the objective {game.objective_name!r}")
     if game.estimated:
         losses["estimated"] = "the mark that the game was estimated from samples"
     if refused := {name: loss for name, loss in losses.items() if loss and name not in drop}:

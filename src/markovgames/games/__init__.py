@@ -5,7 +5,7 @@ from typing import Any
 from markovgames.games.big_match import big_match
 from markovgames.games.board import Board, BoardGame
 from markovgames.games.calvano import calvano, calvano_prices
-from markovgames.games.chains import forest, river_swim
+from markovgames.games.chains import forest, gambler, river_swim
 from markovgames.games.congestion import congestion, congestion_simulator
 from markovgames.games.empirical import bus_engines, entry_duopoly, entry_exit
 from markovgames.games.fishery import fishery
@@ -26,6 +26,7 @@ from markovgames.games.nosde import nosde
 from markovgames.games.oligopoly import oligopoly
 from markovgames.games.pakes_mcguire import pakes_mcguire
 from markovgames.games.patrol import patrol
+from markovgames.games.pig import pig
 from markovgames.games.random_games import random_game
 from markovgames.games.repeated import repeated
 from markovgames.games.soccer import soccer
@@ -50,6 +51,8 @@ GALLERY: dict[str, Any] = {
         grid_meeting,
         patrol,
         soccer,
+        pig,
+        gambler,
         combination_lock,
         forest,
         river_swim,
@@ -74,6 +77,7 @@ __all__ = [
     "entry_exit",
     "fishery",
     "forest",
+    "gambler",
     "grid_crossing",
     "grid_meeting",
     "maskin_tirole",
@@ -82,6 +86,7 @@ __all__ = [
     "oligopoly",
     "pakes_mcguire",
     "patrol",
+    "pig",
     "prisoners_dilemma",
     "random_game",
     "repeated",

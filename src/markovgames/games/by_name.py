@@ -38,13 +38,22 @@ def parameters(function: Callable[..., Game]) -> dict[str, inspect.Parameter]:
     return dict(inspect.signature(function, eval_str=True).parameters)
 
 
-def build(text: str, *, discount: ArrayLike | None = None, horizon: int | None = None, **changes: object) -> Game:
+def build(
+    text: str,
+    *,
+    discount: ArrayLike | None = None,
+    horizon: int | None = None,
+    objective: str | None = None,
+    **changes: object,
+) -> Game:
     """The game `name` or `name:parameter=value,...`. Any other arguments replace its own."""
     function, given = read_name(text)
     known, given = parameters(function), given | changes
     # A game's structure may depend on its horizon or discount, so the function gets them if it can.
     timing: dict[str, Any] = {
-        key: value for key, value in (("discount", discount), ("horizon", horizon)) if value is not None
+        key: value
+        for key, value in (("discount", discount), ("horizon", horizon), ("objective", objective))
+        if value is not None
     }
     if timing.keys() <= known.keys() and not isinstance(discount, Sequence):
         return function(**given | timing)

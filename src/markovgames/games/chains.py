@@ -1,11 +1,13 @@
 """Textbook MDPs whose states lie on a line."""
 
 import numpy as np
+from scipy import sparse
 
 from markovgames.games.parameters import as_real
 from markovgames.games.tables import regular_layer, start_in
 from markovgames.model.game import Game
 from markovgames.model.layer import require_table
+from markovgames.model.runs import ranges
 from markovgames.model.validation import as_whole_number
 
 
@@ -50,3 +52,22 @@ def forest(
     probabilities = np.array([[fire, 1 - fire], [1, 0]])
     layer = regular_layer(range(states), ["forester"], [["wait", "cut"]], rewards, successors, probabilities)
     return Game([layer], discount, horizon, start_in(0, states))
+
+
+def gambler(*, goal: int = 100, win: float = 0.4) -> Game:
+    """The gambler's problem: stake part of the capital on a coin, until ruin or the `goal` (after Sutton and Barto).
+
+    The state is the capital, and starts at half the goal. An action is a stake, from 0 to what would reach the goal,
+    and is won with probability `win`. Nothing is discounted, and a state's value is the chance of reaching the goal.
+    """
+    goal, win = as_whole_number(goal, "goal", 2), as_real(win, "win", 0, 1)
+    require_table(goal**2 / 4, 1, goal**2 / 2, copies=4)
+    counts = 1 + np.minimum(np.arange(goal + 1), np.arange(goal, -1, -1))
+    capital, stakes = np.arange(goal + 1).repeat(counts), ranges(np.zeros_like(counts), counts)
+    rows = np.flatnonzero((capital > 0) & (capital < goal))
+    places = np.tile(rows, 2), np.concatenate([(capital + stakes)[rows], (capital - stakes)[rows]])
+    transitions = sparse.csr_array((np.repeat([win, 1 - win], len(rows)), places), (len(capital), goal + 1))
+    initial = start_in(goal // 2, goal + 1)
+    return Game.from_rows(
+        counts[:, None], capital == goal, transitions, initial=initial, terminating=True, players=["gambler"]
+    )

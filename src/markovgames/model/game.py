@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from markovgames.errors import InvalidGame, InvalidInput
+from markovgames.errors import InvalidGame, InvalidInput, require_choice
 from markovgames.model import words
 from markovgames.model.availability import join_steps
 from markovgames.model.building.arrays import ArraysByState, rows_from_arrays
@@ -23,10 +23,11 @@ from markovgames.model.graph import state_edges, successors_first
 from markovgames.model.labels import Labels, label_text
 from markovgames.model.layer import Layer, Matrix, make_layer
 from markovgames.model.noise import Bernoulli, Gaussian, Outcomes
-from markovgames.model.objective import Objective, check_discount, make_objective
+from markovgames.model.objective import OBJECTIVES, Objective, Undiscounted, check_discount, make_objective
 from markovgames.model.runs import frozen
 from markovgames.model.spaces import LabelOptions, Spaces
 from markovgames.model.summary import Summarized, Summary, by_player, players_note
+from markovgames.model.targets import Targets, mark_targets, paying_at_targets
 from markovgames.model.validation import ROUNDING, Faults, as_numbers, as_whole_number, normalise_runs
 from markovgames.runtime.memory import format_bytes
 
@@ -39,6 +40,7 @@ class GameOptions(LabelOptions, total=False):
 
     discount: ArrayLike
     horizon: int | None
+    objective: str
     initial: ArrayLike | None
     terminating: bool
     noise: Bernoulli | Gaussian | None
@@ -49,6 +51,7 @@ class GameChanges(TypedDict, total=False):
 
     discount: ArrayLike
     horizon: int | None
+    objective: str
     initial: ArrayLike | None
     estimated: bool
 
@@ -69,6 +72,9 @@ class Game(Summarized, Immutable):
         In [0, 1].
     horizon : int, optional
         The number of steps, or None for no end.
+    objective : {"total", "average"}
+        The sum of the discounted rewards, or the reward of a step in the long run. The average has no discount and no
+        horizon.
     initial : array_like, shape (states,), optional
         The distribution of the first state; uniform by default.
     terminating : bool
@@ -84,6 +90,7 @@ class Game(Summarized, Immutable):
     horizon: int | None
     initial: np.ndarray  # (states,)
     estimated: bool  # whether the tables were sampled, so that gaps are estimates of the true game's
+    objective_name: str
 
     def __init__(
         self,
@@ -92,7 +99,9 @@ class Game(Summarized, Immutable):
         horizon: int | None = None,
         initial: ArrayLike | None = None,
         estimated: bool = False,
+        objective_name: str = "total",
     ) -> None:
+        require_choice("objective", objective_name, OBJECTIVES)
         spaces = layers[0].spaces
         if horizon is not None:
             horizon = as_whole_number(horizon, "horizon", 1, InvalidGame)
@@ -102,10 +111,11 @@ class Game(Summarized, Immutable):
             horizon=horizon,
             initial=check_initial(initial, spaces),
             estimated=bool(estimated),
+            objective_name=objective_name,
         )
         objective = self.objective  # which refuses a game whose values are not defined
         for layer in layers:
-            if layer.rescaled:
+            if layer.rescaled and not isinstance(objective, Undiscounted):
                 layer.rescaled.require_harmless(objective.effective_horizon.max())
 
     @classmethod
@@ -117,6 +127,7 @@ class Game(Summarized, Immutable):
         *,
         discount: ArrayLike = 1.0,
         horizon: int | None = None,
+        objective: str = "total",
         initial: ArrayLike | None = None,
         terminating: bool = False,
         noise: Bernoulli | Gaussian | None = None,
@@ -139,7 +150,7 @@ class Game(Summarized, Immutable):
         Game(states=2, players=1, rows=3, discount=0.95, horizon=None)
         """
         layer = make_layer(Spaces(actions, **labels), rewards, transitions, terminating=terminating, noise=noise)
-        return cls([layer], discount, horizon, initial)
+        return cls([layer], discount, horizon, initial, objective_name=objective)
 
     @classmethod
     def from_arrays(cls, rewards: ArraysByState, transitions: ArraysByState, **options: Unpack[GameOptions]) -> Game:
@@ -165,6 +176,7 @@ class Game(Summarized, Immutable):
         *,
         discount: ArrayLike = 1.0,
         horizon: int | None = None,
+        objective: str = "total",
         initial: ArrayLike | None = None,
         terminating: bool = False,
         **labels: Unpack[LabelOptions],
@@ -181,7 +193,7 @@ class Game(Summarized, Immutable):
             What each outcome pays.
         """
         layer = layer_from_outcomes(Spaces(actions, **labels), rows, successors, probabilities, rewards, terminating)
-        return cls([layer], discount, horizon, initial)
+        return cls([layer], discount, horizon, initial, objective_name=objective)
 
     @classmethod
     def from_steps(
@@ -190,6 +202,7 @@ class Game(Summarized, Immutable):
         *,
         discount: ArrayLike | None = None,
         horizon: int | None = None,
+        objective: str = "total",
         initial: ArrayLike | None = None,
     ) -> Game:
         """A time-varying game whose step h has the rewards and transitions of `games[h]`.
@@ -202,6 +215,8 @@ class Game(Summarized, Immutable):
             By default, the first game's.
         horizon : int, optional
             If given, it must be the number of games.
+        objective : str
+            Only "total", since the game has a horizon.
         """
         games = list(games)
         if not games:
@@ -221,6 +236,7 @@ class Game(Summarized, Immutable):
             len(games),
             first.initial if initial is None else initial,
             any(game.estimated for game in games),
+            objective,
         )
 
     @classmethod
@@ -232,6 +248,7 @@ class Game(Summarized, Immutable):
         *,
         discount: ArrayLike = 1.0,
         horizon: int | None = None,
+        objective: str = "total",
         terminating: bool = False,
         noise: Bernoulli | Gaussian | None = None,
         players: Iterable[Hashable] | None = None,
@@ -272,11 +289,58 @@ class Game(Summarized, Immutable):
         )
         initial = np.zeros(layer.spaces.num_states)
         initial[: len(starts)] = as_numbers(list(starts.values()), "the start probabilities", InvalidGame)
-        return cls([layer], discount, horizon, initial)
+        return cls([layer], discount, horizon, initial, objective_name=objective)
 
     def replace(self, **changes: Unpack[GameChanges]) -> Game:
-        """The same game with another `discount`, `horizon`, `initial` or `estimated`. It shares this one's arrays."""
-        return replace(self, **changes)  # type: ignore[arg-type]  # __init__ takes more types than the fields hold
+        """The same game with another `discount`, `horizon`, `objective`, `initial` or `estimated`.
+
+        It shares this one's arrays. `objective="average"` drops the discount and the horizon, and a new discount or
+        horizon brings back the total.
+        """
+        fields: dict[str, Any] = dict(changes)
+        is_summed = fields.get("horizon") is not None or "discount" in fields
+        name = fields.pop("objective", "total" if is_summed else self.objective_name)
+        if name == "average":
+            fields = {"discount": 1.0, "horizon": None} | fields
+        return replace(self, objective_name=name, **fields)
+
+    def reaching(self, targets: Targets, player: int = 0) -> Game:
+        """The game in which `player` maximises the chance of ever being in a target state, and the others minimise it.
+
+        A target pays `player` 1 and the others −1, and ends play. Nothing else pays and nothing is discounted, so the
+        player's value is the probability. A horizon of n allows n moves, and so becomes n + 1.
+
+        Parameters
+        ----------
+        targets : iterable of labels, boolean array of shape (states,), or callable
+            The target states. A function gets each state's label.
+        player : int
+            The index of the player who wants to get there.
+
+        Examples
+        --------
+        >>> walk = Game.from_rows([[1]] * 3, [0, 0, 0], [[0.5, 0.2, 0.3], [0, 1, 0], [0, 0, 1]], discount=0.9)
+        >>> walk.reaching([2]).rewards.ravel()
+        array([0., 0., 1.])
+        """
+        return self._with_targets(targets, player, 1.0)
+
+    def avoiding(self, targets: Targets, player: int = 0) -> Game:
+        """As `reaching`, but the target costs `player` 1. Its chance of staying safe for ever is 1 plus its value."""
+        return self._with_targets(targets, player, -1.0)
+
+    def _with_targets(self, targets: Targets, player: int, prize: float) -> Game:
+        prizes = np.where(np.arange(self.num_players) == self.spaces.check_player(player), prize, -prize)
+        marks = mark_targets(self.spaces, targets)
+        steps = (*self.layers, self.layers[-1]) if self.is_time_varying else self.layers
+        layers = [paying_at_targets(layer, marks, prizes) for layer in steps]
+        return Game(layers, 1.0, self.horizon and self.horizon + 1, self.initial, self.estimated)
+
+    def from_start(self, table: np.ndarray) -> np.ndarray:
+        """The mean of (states, players) numbers under `initial`. States in which play cannot start may be infinite."""
+        with np.errstate(invalid="ignore"):
+            mean = self.initial @ table
+            return mean if np.isfinite(mean).all() else self.initial[self.initial > 0] @ table[self.initial > 0]
 
     def save(self, path: str | PathLike[str], *, drop: Iterable[str] = (), layout: str | None = None) -> None:
         """Write a file that `markovgames.load` reads.
@@ -284,9 +348,9 @@ class Game(Summarized, Immutable):
         Parameters
         ----------
         path : str or path-like
-            Its suffix chooses the format: .zip, which holds everything, .csv, .tsv, .xlsx, .dta or .nfg.
+            Its suffix chooses the format: .zip, which holds everything, .csv, .tsv, .xlsx, .dta, .nfg or .umb.
         drop : iterable of str
-            What a table or .nfg file may leave out: "labels", "noise", "estimated" or "horizon".
+            What the other formats may leave out: "labels", "noise", "estimated", "horizon" or "objective".
         layout : str, optional
             For a table, "to_state", "phi", or "sgamesolver" for one that sgamesolver is sure to read as the same game.
             For .nfg, "payoff", "outcome" or "counts".
@@ -361,7 +425,7 @@ class Game(Summarized, Immutable):
         if self.discount.min() != self.discount.max():
             return False
         tolerance, ones = 1e-14 * np.abs(self.objective.reward_range).max(axis=0).sum(), np.ones(self.num_players)
-        must_be_zero = self.can_terminate and self.horizon != 1 and self.discount[0] > 0
+        must_be_zero = self.objective.can_terminate and self.horizon != 1 and self.discount[0] > 0
         for layer in self.layers:
             totals = layer.rewards @ ones
             if (error := abs(totals).max() if must_be_zero else np.ptp(totals)) > tolerance:
@@ -384,7 +448,7 @@ class Game(Summarized, Immutable):
 
     @cached_property
     def objective(self) -> Objective:
-        return make_objective(self.layers, self.discount, self.horizon)
+        return make_objective(self.layers, self.discount, self.horizon, self.objective_name)
 
     @cached_property
     def backward_order(self) -> np.ndarray:
@@ -459,6 +523,7 @@ class Game(Summarized, Immutable):
             "most_actions": by_player(spaces, spaces.most_actions),
             "discount": by_player(spaces, self.discount),
             "horizon": self.horizon,
+            "objective": self.objective_name,
             "time_varying": self.is_time_varying,
             "can_terminate": self.can_terminate,
             "ending_rows": self.num_ending_rows,
@@ -471,10 +536,9 @@ class Game(Summarized, Immutable):
 
     def __repr__(self) -> str:
         discount = self.discount[0] if self.discount.min() == self.discount.max() else self.discount.tolist()
-        return (
-            f"Game(states={self.num_states}, players={self.num_players}, rows={self.num_rows}, discount={discount}, "
-            f"horizon={self.horizon})"
-        )
+        terms = f"discount={discount}, horizon={self.horizon}"
+        terms = terms if self.objective_name == "total" else f"objective={self.objective_name!r}"
+        return f"Game(states={self.num_states}, players={self.num_players}, rows={self.num_rows}, {terms})"
 
 
 def check_initial(initial: ArrayLike | None, spaces: Spaces) -> np.ndarray:

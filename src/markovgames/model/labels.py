@@ -1,7 +1,7 @@
 """Names of states, players and actions: any hashable values, such as text, numbers or tuples."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -12,6 +12,43 @@ from markovgames.model.runs import frozen, starts_of
 
 Labels = Sequence[Hashable]
 
+_BATCH = 1 << 14
+
+
+class Valuations(Sequence[Any]):
+    """Labels such as "x=3,done=false", which are written out only when asked for. The maker sees that they differ.
+
+    `variables` has an array for each name, so `states.variables["x"] > 2` is a mask of states.
+    """
+
+    def __init__(self, variables: dict[str, np.ndarray]) -> None:
+        self.variables = variables
+
+    def __len__(self) -> int:
+        return len(next(iter(self.variables.values())))
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, slice):
+            return self[(place := range(len(self))[index]) : place + 1][0]
+        columns = []
+        for name, column in self.variables.items():
+            values, codes = np.unique(column[index], return_inverse=True)
+            columns.append(label_array(f"{name}={str(value).lower()}" for value in values.tolist())[codes].tolist())
+        return tuple(map(",".join, zip(*columns, strict=True)))
+
+    def __iter__(self) -> Iterator[str]:
+        for first in range(0, len(self), _BATCH):
+            yield from self[first : first + _BATCH]
+
+    def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
+        for place, label in enumerate(self):
+            if label == value and place in range(len(self))[start:stop]:
+                return place
+        raise ValueError(f"there is no state {value!r}; the first is {self[0]!r}")
+
+    def __repr__(self) -> str:
+        return f"Valuations({len(self):,} states of {', '.join(self.variables)})"
+
 
 def make_labels(labels: Iterable[Hashable] | None, count: int, kind: str) -> Labels:
     """`count` distinct labels; by default the numbers from 0."""
@@ -19,10 +56,10 @@ def make_labels(labels: Iterable[Hashable] | None, count: int, kind: str) -> Lab
         return range(count)
     if isinstance(labels, np.ndarray):
         labels = map(tuple, labels.tolist()) if labels.ndim == 2 else labels.tolist()
-    made = labels if isinstance(labels, range) else tuple(labels)
+    made = labels if isinstance(labels, range | Valuations) else tuple(labels)
     if len(made) != count:
         raise InvalidGame(f"{kind}: expected {count:,} labels, got {len(made):,}")
-    if isinstance(made, range):
+    if isinstance(made, range | Valuations):
         return made
     # Files and JSON know a label by its text, so 1 and "1" may not both occur.
     keys = made if len(set(map(type, made))) == 1 else [label_text(label) for label in made]

@@ -13,8 +13,15 @@ from typing import ClassVar, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from markovgames.errors import InvalidGame
-from markovgames.model.graph import absorbing_states, longest_play, revisited_state, state_edges, successors_first
+from markovgames.errors import InvalidGame, InvalidInput
+from markovgames.model.graph import (
+    Components,
+    absorbing_states,
+    is_acyclic,
+    longest_play,
+    state_edges,
+    strong_components,
+)
 from markovgames.model.layer import Layer
 from markovgames.model.penalties import find_plateau, playable_entries
 from markovgames.model.runs import frozen
@@ -25,7 +32,7 @@ from markovgames.model.validation import Faults, as_numbers
 ROUNDOFF = 2.0**-51
 # By default, answers are right to this share of their size. If rounding exceeds the second share, none is given.
 DIGITS, FEWEST_DIGITS = 1e-6, 1e-3
-_LARGEST_VALUE = 1e290
+_LARGEST_VALUE, SMALLEST_VALUE = 1e290, 1e-290
 _ANY_ORDER = frozen(np.empty(0, np.uint32))
 
 
@@ -36,6 +43,7 @@ class Objective(ABC):
     """The expected sum of discounted rewards. Arrays have an entry for each player."""
 
     description: ClassVar[str]
+    name: ClassVar[str] = "total"  # as the keyword `objective` of a game has it
     is_truncated: ClassVar[bool] = False  # whether backward induction must cut it short
     horizon: int | None = None
 
@@ -83,8 +91,11 @@ class Objective(ABC):
 
     @cached_property
     def _extremes(self) -> np.ndarray:
+        return self._extremes_within(_LARGEST_VALUE / self.effective_horizon.max())
+
+    def _extremes_within(self, limit: float) -> np.ndarray:
         extremes = _extremes([layer.rewards for layer in self._layers])
-        if (largest := abs(extremes).max()) > _LARGEST_VALUE / self.effective_horizon.max():
+        if (largest := abs(extremes).max()) > limit:
             raise InvalidGame(f"rewards as large as {largest:g} would overflow; rescale them")
         return extremes
 
@@ -151,7 +162,7 @@ class Objective(ABC):
     @cached_property
     def _resolution(self) -> np.ndarray:
         """What it takes to show in a value, once the offset is added back."""
-        return np.maximum(2 * ROUNDOFF * abs(self.offset), 1 / _LARGEST_VALUE)
+        return np.maximum(2 * ROUNDOFF * abs(self.offset), SMALLEST_VALUE)
 
     @cached_property
     def offset(self) -> np.ndarray:
@@ -259,16 +270,9 @@ class TotalReward(Objective):
 
     description = "undiscounted games whose play never returns to a state"
 
-    def __init__(self, layers: Sequence[Layer], discount: np.ndarray) -> None:
+    def __init__(self, layers: Sequence[Layer], discount: np.ndarray, components: Components) -> None:
         super().__init__(layers, discount)
-        self.can_terminate, spaces = True, layers[0].spaces
-        self._order = successors_first(*state_edges(layers[0]))
-        if (state := revisited_state(layers[0], self._order)) is not None:
-            raise InvalidGame(
-                f"play can return to {spaces.describe_state(state)} without end, and "
-                f"{spaces.describe_player(int(discount.argmax()))} has discount 1, so values may be "
-                "infinite; give a discount below 1 or a horizon"
-            )
+        self.can_terminate, self.components, self._order = True, components, components.order
 
     @cached_property
     def longest_play(self) -> float:
@@ -289,12 +293,110 @@ class TotalReward(Objective):
         return replace(self._layers[0], transitions=transitions, can_terminate=True), self.discount
 
 
-def make_objective(layers: Sequence[Layer], discount: np.ndarray, horizon: int | None) -> Objective:
+class Undiscounted(Objective):
+    """No horizon and no discount, and play can return to a state. Nothing bounds the number of steps.
+
+    So a small residual proves nothing. These objectives have their own solvers and certificate, and whatever asks for
+    an effective horizon is refused.
+    """
+
+    description = "games without a discount whose play can return to a state"
+
+    def __init__(self, layers: Sequence[Layer], discount: np.ndarray, components: Components) -> None:
+        super().__init__(layers, discount)
+        self.components = components
+
+    @cached_property
+    def _extremes(self) -> np.ndarray:
+        return self._extremes_within(_LARGEST_VALUE)
+
+    @property
+    def longest_play(self) -> float:
+        return math.inf
+
+    def refusal(self, what: str = "this") -> InvalidInput:
+        return InvalidInput(
+            f"{what} needs a discount below 1 or a horizon, and is not defined for {self.description}; give one with "
+            "game.replace (--discount, --horizon)"
+        )
+
+    def truncation(self, allowed: np.ndarray) -> int:
+        raise self.refusal()
+
+    @cached_property
+    def effective_horizon(self) -> np.ndarray:
+        raise self.refusal()
+
+    @cached_property
+    def playable(self) -> np.ndarray | None:
+        """The solvers compare actions to each state's own accuracy, so penalties need no treatment."""
+        return None
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        return frozen(np.zeros_like(self.discount))
+
+    @cached_property
+    def offset(self) -> np.ndarray:
+        return self.centre
+
+    @cached_property
+    def rounding(self) -> np.ndarray:
+        """Each answer has its own allowance, which follows the steps that play takes."""
+        return self.centre
+
+    @cached_property
+    def least_size(self) -> np.ndarray:
+        """The finest scale on which a value must be accurate."""
+        return self.least_reward
+
+    def tolerances(self, sizes: np.ndarray) -> np.ndarray:
+        return DIGITS * sizes
+
+
+class CyclicTotalReward(Undiscounted):
+    """The expected sum of all rewards, which may be infinite. A cycle that pays nothing is worth 0."""
+
+    description = "total reward in games whose play can return to a state"
+
+    def __init__(self, layers: Sequence[Layer], discount: np.ndarray, components: Components) -> None:
+        super().__init__(layers, discount, components)
+        self.can_terminate = True
+
+    @cached_property
+    def least_size(self) -> np.ndarray:
+        """Where no reward cancels another and optimal play is pure, even the least probabilities keep their digits."""
+        layer = self._layers[0]
+        is_duel = len(self.discount) == 2 and layer.spaces.is_turn_based and not layer.rewards.sum(axis=1).any()
+        if self.is_one_signed and (len(self.discount) == 1 or is_duel):
+            return frozen(np.full(len(self.discount), SMALLEST_VALUE))
+        return self.least_reward
+
+
+class AverageReward(Undiscounted):
+    """The gain: the expected reward of a step in the long run. Play that has ended earns 0 in each step."""
+
+    description = "average reward"
+    name = "average"
+
+
+OBJECTIVES = (Objective.name, AverageReward.name)
+
+
+def make_objective(layers: Sequence[Layer], discount: np.ndarray, horizon: int | None, name: str) -> Objective:
     if len(layers) > 1 and horizon != len(layers):
         raise InvalidGame(f"a time-varying game's horizon is its number of steps, {len(layers)}, not {horizon}")
+    if name == AverageReward.name and (horizon is not None or discount.min() < 1):
+        given = f"discount {discount.min():g}" if horizon is None else f"horizon {horizon:,}"
+        raise InvalidGame(f"average reward has no discount and no horizon, but this game has {given}")
     if horizon is not None:
         return FiniteHorizon(layers, discount, horizon)
-    return (Discounted if discount.max() * layers[0].largest_sum < 1 else TotalReward)(layers, discount)
+    if name != AverageReward.name and discount.max() * layers[0].largest_sum < 1:
+        return Discounted(layers, discount)
+    components = strong_components(*state_edges(layers[0]))
+    if name == AverageReward.name:
+        return AverageReward(layers, discount, components)
+    return (TotalReward if is_acyclic(layers[0], components) else CyclicTotalReward)(layers, discount, components)
 
 
 def annuity(discount: np.ndarray, steps: float | np.ndarray) -> np.ndarray:

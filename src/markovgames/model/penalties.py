@@ -1,10 +1,11 @@
 """Seeing past outlying rewards, so that they set no scale: the actions that they forbid, and the offset they hide."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from markovgames.model.layer import Layer
+from markovgames.model.process import Process
 
 # A penalty is this many times the range of the other rewards, so that no CCE can put more than its inverse on it.
 _LEAST_RATIO = 1e3
@@ -97,3 +98,20 @@ def _players_with_outliers(sample: np.ndarray) -> list[int]:
     detail = np.concatenate([steps, abs(sample)])
     finest = detail.min(axis=0, where=detail > 0, initial=np.inf)
     return np.flatnonzero((steps.max(axis=0) > spread / 8) & (finest < spread / _LEAST_RATIO)).tolist()
+
+
+def with_mild_penalties(process: Process, solver: Callable[[Process], tuple[np.ndarray, ...]]) -> list[np.ndarray]:
+    """What `solver` finds for average reward: arrays by state, of which the first is its choice.
+
+    A huge penalty that is paid once leaves the gain alone, but swamps the relative values. Lowering it can only raise
+    gains. So a choice that is best under milder penalties is best outright, wherever it pays none of them for ever.
+    """
+    sizes = np.unique(abs(process.rewards[process.rewards != 0]))
+    caps = _LEAST_RATIO * sizes[:-1][sizes[1:] > _LEAST_RATIO**2 * sizes[:-1]]
+    results = list(solver(process))
+    for cap in caps[caps < -process.rewards.min()][::-1]:
+        found = solver(process.paying(process.rewards.clip(-cap)))
+        chain = process.chain(found[0])
+        is_penalised = chain.attractor(chain.closed_classes()[0] & (chain.rewards < -cap))[0]
+        results = [np.where(is_penalised, *pair) for pair in zip(results, found, strict=True)]
+    return results

@@ -63,6 +63,8 @@ def size_line(spaces: Spaces) -> str:
 
 
 def game_line(game: Game) -> str:
+    if game.objective_name == "average":
+        return f"{size_line(game.spaces)}, average reward"
     discount = f"{game.discount[0]:g}" if np.ptp(game.discount) == 0 else f"({each_player(game, game.discount)})"
     horizon = f"horizon {game.horizon:,}" if game.horizon else "no horizon"
     return f"{size_line(game.spaces)}, discount {discount}, {horizon}"

@@ -14,7 +14,7 @@ import numpy as np
 from markovgames.certificate.certificate import Certificate, certify
 from markovgames.certificate.chains import row_weights
 from markovgames.certificate.deviation import Deviation
-from markovgames.certificate.evaluation import deviate, obedient_responses
+from markovgames.certificate.evaluation import deviate, difference, obedient_responses
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import ranges, starts_of
@@ -51,7 +51,7 @@ def advise(certificate: Certificate, player: int, states: np.ndarray, most_chang
     if len(states) == game.num_states and not is_cut:
         gains = _gains(certificate, player, certificate.gaps[:, player])
         return Advice(who, cells, f"By following its column throughout, {who} {gains}.")
-    earned = _earned(certificate, _restricted(deviation, signals, steps)) - certificate.values[:, player]
+    earned = difference(_earned(certificate, _restricted(deviation, signals, steps)), certificate.values[:, player])
     limits = {"in these states": len(states) < game.num_states, f"before step {end}": is_cut}
     reach, gains = " and ".join(limit for limit, holds in limits.items() if holds), _gains(certificate, player, earned)
     promise = (
@@ -126,10 +126,13 @@ def _earned(certificate: Certificate, deviation: Deviation) -> np.ndarray:
         if game.horizon is None and step == deviation.start + len(deviation.responses) - 1:
             # The last step repeats for ever. As a game without choices, it costs no search for best responses.
             rows = np.ones((game.num_states, 1), int), weights @ layer.rewards[:, player], weights @ layer.transitions
-            chain = Game.from_rows(*rows, discount=discount, terminating=game.can_terminate)
+            chain = Game.from_rows(
+                *rows, discount=discount, objective=game.objective_name, terminating=game.can_terminate
+            )
             values = certify(chain, Policy.uniform(chain)).values[:, 0]
-        else:
-            values = weights @ (layer.rewards[:, player] + discount * (layer.transitions @ values))
+        else:  # to an average, no single step matters
+            rewards = layer.rewards[:, player] * (game.objective_name == "total")
+            values = weights @ (rewards + discount * (layer.transitions @ values))
     return certificate.unit[player] * values
 
 
@@ -137,7 +140,7 @@ def _gains(certificate: Certificate, player: int, gains: np.ndarray) -> str:
     """The (states,) `gains` from the start, and from the state with the player's largest gap."""
     game, state = certificate.game, int(certificate.gaps[:, player].argmax())
     gains = np.where(abs(gains) <= certificate.rounding[:, player], 0.0, gains)
-    amounts = [(game.initial @ gains, "the start")]
+    amounts = [(game.from_start(gains), "the start")]
     if game.initial[state] < 1:
         amounts.append((gains[state], f"state {name(game.states[state])}"))
     return " and ".join(f"{'loses' if gain < 0 else 'gains'} {abs(gain):.4g} from {place}" for gain, place in amounts)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from markovgames.errors import InvalidGame, InvalidInput
 from markovgames.model.game import Game, check_initial
 from markovgames.model.graph import longest_play
-from markovgames.model.objective import TotalReward, annuity, check_discount
+from markovgames.model.objective import AverageReward, TotalReward, annuity, check_discount
 from markovgames.model.spaces import Spaces
 from markovgames.model.validation import as_numbers, as_whole_number
 
@@ -158,6 +158,8 @@ def check_reward_range(given: RewardRange, players: int) -> np.ndarray:
 
 def episode_length(source: Game | Simulator, horizon: int | None) -> int:
     """The most steps in an episode: the game's own, or where `horizon` or the discount cuts a game that has none."""
+    if isinstance(source, Game) and isinstance(source.objective, AverageReward):
+        raise source.objective.refusal("play in episodes")
     if horizon is not None:
         horizon = as_whole_number(horizon, "horizon", 1)
         if source.horizon not in (None, horizon):

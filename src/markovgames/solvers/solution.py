@@ -9,6 +9,7 @@ import numpy as np
 from markovgames.certificate.certificate import CONCEPTS, Certificate, certify, normalizer
 from markovgames.errors import NotConverged
 from markovgames.model.game import Game
+from markovgames.model.objective import Undiscounted
 from markovgames.model.policy.play import first_step, play_summary
 from markovgames.model.policy.policy import Policy
 from markovgames.model.summary import Facts, Summarized, Summary, by_player
@@ -67,7 +68,12 @@ class Solution(Summarized):
     @property
     def value(self) -> np.ndarray:
         """(players,) from the initial distribution."""
-        return self.game.initial @ self.values
+        return self.game.from_start(self.values)
+
+    @property
+    def bias(self) -> np.ndarray:
+        """(states, players) for average reward, whose `values` are the gains: see `Certificate.bias`."""
+        return self.certificate.bias
 
     @property
     def normalized_values(self) -> np.ndarray:
@@ -143,4 +149,7 @@ def make_solution(
 
 
 def not_converged(reason: str, best: Solution, advice: str) -> NotConverged:
-    return NotConverged(f"{reason}; the best policy found has gap {best.certificate.perfect_gap:.3g}. {advice}", best)
+    interval = best.certificate.value_interval if isinstance(best.game.objective, Undiscounted) else None
+    value = f", and the game's value lies in [{interval[0]:.7g}, {interval[1]:.7g}]" if interval else ""
+    gap = best.certificate.perfect_gap
+    return NotConverged(f"{reason}; the best policy found has gap {gap:.3g}{value}. {advice}", best)

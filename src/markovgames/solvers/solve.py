@@ -11,7 +11,7 @@ from markovgames.certificate.certificate import CONCEPTS, require_game
 from markovgames.certificate.commitment import check_leader
 from markovgames.errors import InvalidInput, require_choice
 from markovgames.model.game import Game
-from markovgames.model.objective import Discounted, Objective
+from markovgames.model.objective import Discounted, Objective, Undiscounted
 from markovgames.model.runs import frozen
 from markovgames.model.validation import as_numbers, as_whole_number
 from markovgames.runtime.deadline import Deadline
@@ -24,6 +24,8 @@ from markovgames.solvers.refinement import refine, without_penalties
 from markovgames.solvers.solution import Request, Solution, not_converged
 from markovgames.solvers.stationary.iteration import NashStages
 from markovgames.solvers.stationary.schedule import solve_stationary
+from markovgames.solvers.undiscounted import answers, discounting
+from markovgames.solvers.undiscounted import zero_sum as strategy_iteration
 
 SELECTIONS = ("welfare", "egalitarian", "gini")
 
@@ -36,7 +38,7 @@ class Method(NamedTuple):
 
     name: str | None  # None for a schedule of several, which runs only by default
     solver: Callable[..., Solution]
-    objective: type[Objective] | None = None  # None for any
+    objective: type[Objective] | None = None  # None for any that has an effective horizon
     selections: tuple[str, ...] = ("welfare",)
     fits: Callable[[Request], bool] = lambda _: True  # what else it asks of the game and the concept
     needs: str = ""  # the same in words
@@ -50,6 +52,8 @@ class Method(NamedTuple):
         game, name = request.game, f"method={self.name!r}"
         if self.commits != (request.concept == "stackelberg"):
             return f"{name} does not solve for concept={request.concept!r}; leave the method out"
+        if self.objective is None and isinstance(game.objective, Undiscounted):
+            return str(game.objective.refusal(name))
         if self.objective and not isinstance(game.objective, self.objective):
             return f"{name} solves {self.objective.description}, not {game.objective.description}; leave the method out"
         if self.is_stationary and not game.objective.has_stationary_equilibria:
@@ -85,6 +89,10 @@ def _induce_nash(request: Request, cut_at: np.ndarray | None = None) -> Solution
 def _stationary_correlated(request: Request) -> Solution:
     """A Nash equilibrium is both a CCE and a CE, with the same gap."""
     return induction.correlated_iteration(request) or solve_stationary(request)
+
+
+def _is_undiscounted(request: Request) -> bool:
+    return isinstance(request.game.objective, Undiscounted)
 
 
 def _never(_: Request) -> bool:
@@ -142,6 +150,27 @@ _TABLE = (
         needs="a turn-based game of two players",
         is_default=_never,
     ),
+    Method(
+        answers.MDP_METHOD,
+        answers.solve_mdp,
+        Undiscounted,
+        _BY_VALUES,
+        lambda request: request.game.num_players == 1,
+        "one player",
+        is_default=_is_undiscounted,
+        seconds=_CONVERGING_SECONDS,
+    ),
+    Method(
+        strategy_iteration.METHOD,
+        strategy_iteration.solve_zero_sum,
+        Undiscounted,
+        _BY_VALUES,
+        lambda request: strategy_iteration.is_zero_sum(request.game),
+        "two players whose rewards add up to 0",
+        is_default=_is_undiscounted,
+        seconds=_CONVERGING_SECONDS,
+    ),
+    Method(discounting.METHOD, discounting.solve_general_sum, Undiscounted, _ALL, is_default=_is_undiscounted),
 )
 METHODS = tuple(dict.fromkeys(method.name for method in _TABLE if method.name))
 
@@ -180,7 +209,7 @@ def solve(
         One of `METHODS`. By default, the best for the game.
     time_limit : float, optional
         Seconds, not counting compilation. By default 60 for general-sum Nash and stationary equilibria, 600 for
-        discounted MDPs and zero-sum games, and no limit for other backward induction.
+        MDPs and zero-sum games without a horizon, and no limit for other backward induction.
     threads : int, optional
         By default, all usable cores. The result does not depend on it.
     seed : int
@@ -211,7 +240,11 @@ def solve(
         raise InvalidInput("a Stackelberg leader selects the equilibrium itself; leave select out")
     if method is not None:
         require_choice("method", method, METHODS)
-    return without_penalties(request, partial(_solve_by, method, time_limit is None))
+    return solve_request(request, method)
+
+
+def solve_request(request: Request, method: str | None = None) -> Solution:
+    return without_penalties(request, partial(_solve_by, method, request.deadline.seconds is None))
 
 
 def _solve_by(name: str | None, has_no_limit: bool, request: Request) -> Solution:
@@ -219,6 +252,8 @@ def _solve_by(name: str | None, has_no_limit: bool, request: Request) -> Solutio
     method = _choose(name, request)
     if has_no_limit and method.seconds:
         request = request._replace(deadline=Deadline(method.seconds))
+    if method.objective is Undiscounted:  # these hold their own answers to each state's accuracy
+        return method.solver(request)
     solution = refine(request, method.solver, method.is_stationary)
     if request.stationary and not solution.policy.is_stationary:
         raise not_converged("the values did not settle", solution, "It is an equilibrium, but not a stationary one.")
@@ -231,6 +266,8 @@ def _solve_by(name: str | None, has_no_limit: bool, request: Request) -> Solutio
 
 
 def _choose(name: str | None, request: Request) -> Method:
+    if request.leader is not None and isinstance(request.game.objective, Undiscounted):
+        raise request.game.objective.refusal("a Stackelberg equilibrium")
     refusal = ""
     for method in _TABLE:
         if (method.name == name if name else method.is_default(request)) and not (refusal := method.refusal(request)):

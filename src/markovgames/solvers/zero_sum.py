@@ -94,7 +94,7 @@ def _mix_chain(
         chain.dwell[state] = 1 / (1 - chain.discount * staying)
 
 
-class _MinimaxStages(StageSolver):
+class MinimaxStages(StageSolver):
     def __init__(self, game: Game, stakes: np.ndarray | None = None) -> None:
         super().__init__(spaces := game.spaces, absolute_accuracy(2, floor=stakes))
         counts, states = spaces.actions.ravel(), spaces.num_states
@@ -113,7 +113,7 @@ class _MinimaxStages(StageSolver):
 
 
 def solve_zero_sum(request: Request) -> Solution:
-    stages = _MinimaxStages(request.game, request.target.stakes)
+    stages = MinimaxStages(request.game, request.target.stakes)
     with BellmanOperator(request.game, stages, 1, request.threads, request.deadline) as operator:
         return solve_bellman(request, _Shapley(request, stages, operator), METHOD)
 
@@ -121,7 +121,7 @@ def solve_zero_sum(request: Request) -> Solution:
 class _Shapley:
     """Values are the first player's."""
 
-    def __init__(self, request: Request, stages: _MinimaxStages, operator: BellmanOperator) -> None:
+    def __init__(self, request: Request, stages: MinimaxStages, operator: BellmanOperator) -> None:
         self._game, self._target, self._stages, self._operator = request.game, request.target, stages, operator
         game, states, objective = request.game, request.game.num_states, request.game.objective
         entries = min(game.transitions.nnz, states * states) + states

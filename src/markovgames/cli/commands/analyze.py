@@ -25,6 +25,9 @@ def analyze(
     shocks: options.Shocks = None,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
+    objective: options.Objective = None,
+    reach: options.Reach = None,
+    avoid: options.Avoid = None,
     terminating: options.Terminating = False,
     start: options.Start = None,
     as_json: options.AsJson = False,
@@ -33,7 +36,9 @@ def analyze(
     """Print where a policy spends the long run and what it earns there, or its expected path."""
 
     def work() -> str:
-        game = options.open_game(game_file, discount, horizon, terminating, start, industries=shocks is None)
+        game = options.open_game(
+            game_file, discount, horizon, terminating, start, objective, reach, avoid, industries=shocks is None
+        )
         policy = options.open_policy(policy_file, game)
         if deviate is not None and not isinstance(game, mg.Game):
             raise InvalidInput("--deviate is not served for an industry, whose firms have no names; see --start")

@@ -19,6 +19,9 @@ def certify(
     leader: options.Leader = None,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
+    objective: options.Objective = None,
+    reach: options.Reach = None,
+    avoid: options.Avoid = None,
     terminating: options.Terminating = False,
     start: options.Start = None,
     step: Annotated[int, typer.Option(help="Certify from this step on.")] = 0,
@@ -36,7 +39,7 @@ def certify(
     output.check_page(report, game_file, policy_file, out)
 
     def work() -> tuple["mg.Certificate | None", str, str]:
-        game = options.open_game(game_file, discount, horizon, terminating, start)
+        game = options.open_game(game_file, discount, horizon, terminating, start, objective, reach, avoid)
         policy = options.open_policy(policy_file, game)
         if isinstance(game, mg.Game) and not isinstance(policy, mg.Policy):
             if report:

@@ -14,7 +14,8 @@ from markovgames.errors import InvalidInput
 def convert(
     game_file: options.GameFile,
     out: Annotated[
-        Path, typer.Argument(metavar="OUT", help="Ends in .csv, .tsv, .xlsx, .dta, .nfg or .zip.", show_default=False)
+        Path,
+        typer.Argument(metavar="OUT", help="Ends in .csv, .tsv, .xlsx, .dta, .nfg, .umb or .zip.", show_default=False),
     ],
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="Convert this policy of GAME instead.")] = None,
     layout: Annotated[
@@ -26,10 +27,13 @@ def convert(
     ] = None,
     drop: Annotated[
         list[str] | None,
-        typer.Option(metavar="X[,Y...]", help="What a game may lose: labels, noise, estimated, horizon."),
+        typer.Option(metavar="X[,Y...]", help="What a game may lose: labels, noise, estimated, horizon, objective."),
     ] = None,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
+    objective: options.Objective = None,
+    reach: options.Reach = None,
+    avoid: options.Avoid = None,
     terminating: options.Terminating = False,
     start: options.Start = None,
 ) -> None:
@@ -43,7 +47,7 @@ def convert(
         raise InvalidInput("--drop is for games, not for a --policy")
 
     def work() -> None:
-        game = options.open_game(game_file, discount, horizon, terminating, start)
+        game = options.open_game(game_file, discount, horizon, terminating, start, objective, reach, avoid)
         if policy:
             save_policy(mg.load_policy(policy, game), out, layout=layout)
         else:

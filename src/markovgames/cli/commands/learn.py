@@ -24,6 +24,9 @@ def learn(
     ] = None,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
+    objective: options.Objective = None,
+    reach: options.Reach = None,
+    avoid: options.Avoid = None,
     terminating: options.Terminating = False,
     start: options.Start = None,
     seed: options.Seed = 0,
@@ -55,7 +58,9 @@ def learn(
             raise InvalidInput("V-learning's policy depends on the history, so --out must be a .zip file")
 
     def work() -> tuple["mg.Game", "mg.learning.Run"]:
-        game = options.open_game(game_file, discount, horizon, terminating, start, industries=False)
+        game = options.open_game(
+            game_file, discount, horizon, terminating, start, objective, reach, avoid, industries=False
+        )
         return game, mg.learn(
             game, method.lower(), episodes=episodes, seed=seed, curve=curve, checkpoint=checkpoint, **settings
         )

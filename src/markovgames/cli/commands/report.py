@@ -21,6 +21,9 @@ def report(
     leader: options.Leader = None,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
+    objective: options.Objective = None,
+    reach: options.Reach = None,
+    avoid: options.Avoid = None,
     terminating: options.Terminating = False,
     start: options.Start = None,
     stationary: Annotated[bool, typer.Option("--stationary", help="Solve for the same play at every step.")] = False,
@@ -38,7 +41,7 @@ def report(
     tolerance = options.parse_numbers(eps, "--eps")
 
     def work() -> tuple["mg.Solution | mg.Certificate", str]:
-        game = options.open_game(game_file, discount, horizon, terminating, start)
+        game = options.open_game(game_file, discount, horizon, terminating, start, objective, reach, avoid)
         first = options.find_leader(game, leader)
         result = (
             mg.certify(game, options.open_policy(policy_file, game), concept.lower(), threads=threads, leader=first)

@@ -21,6 +21,9 @@ def simulate(
     shocks: options.Shocks = None,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
+    objective: options.Objective = None,
+    reach: options.Reach = None,
+    avoid: options.Avoid = None,
     terminating: options.Terminating = False,
     start: options.Start = None,
     seed: options.Seed = 0,
@@ -34,7 +37,9 @@ def simulate(
         check_results_destination(out)
 
     def work() -> "pd.DataFrame":
-        game = options.open_game(game_file, discount, horizon, terminating, start, industries=shocks is None)
+        game = options.open_game(
+            game_file, discount, horizon, terminating, start, objective, reach, avoid, industries=shocks is None
+        )
         policy = options.open_policy(policy_file, game)
         private: dict[str, Any] = {} if shocks is None else {"shocks": options.parse_shocks(shocks)}
         panel = mg.simulate(game, policy, steps, episodes=episodes, seed=seed, **private)

@@ -16,6 +16,9 @@ def solve(
     leader: options.Leader = None,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
+    objective: options.Objective = None,
+    reach: options.Reach = None,
+    avoid: options.Avoid = None,
     terminating: options.Terminating = False,
     start: options.Start = None,
     stationary: Annotated[bool, typer.Option("--stationary", help="Require the same play at every step.")] = False,
@@ -30,7 +33,8 @@ def solve(
     method: Annotated[
         str | None,
         typer.Option(
-            help="backward-induction, policy-iteration, zero-sum-newton, iteration, newton, tracing, logit or mip. "
+            help="backward-induction, policy-iteration, zero-sum-newton, iteration, newton, tracing, logit, mip, "
+            "undiscounted-policy-iteration, strategy-iteration or discounted-reduction. "
             "By default, the best for the game."
         ),
     ] = None,
@@ -54,7 +58,7 @@ def solve(
         check_destination(out)
 
     def work() -> tuple["mg.Solution", str]:
-        game = options.open_game(game_file, discount, horizon, terminating, start)
+        game = options.open_game(game_file, discount, horizon, terminating, start, objective, reach, avoid)
         solution = mg.solve(
             game,
             concept.lower(),

@@ -28,6 +28,8 @@ def write_game(game: Game, path: str | PathLike[str]) -> None:
         arrays |= {f"layer{number}/{name}": array for name, array in layer_arrays.items()}
     steps = [numbers[id(layer.rewards)] for layer in game.layers]
     header: dict[str, Any] = {"horizon": game.horizon, "steps": steps, "noises": noises, "estimated": game.estimated}
+    if game.objective_name != "total":
+        header["objective"] = game.objective_name
     if any(layer.rescaled for layer in game.layers):
         header["rescaled"] = [layer.rescaled for layer in distinct.values()]
     if game.spaces.original_actions is not None:
@@ -61,7 +63,7 @@ def read_game(path: str | PathLike[str]) -> Any:
             layers[number] = replace(layers[number], rescaled=row and Rescaled(str(row[0]), float(row[1])))
         discount, initial = archive.array("discount", np.float64), archive.array("initial", np.float64)
         steps = [layers[number] for number in header["steps"]]
-        return Game(steps, discount, header["horizon"], initial, header["estimated"])
+        return Game(steps, discount, header["horizon"], initial, header["estimated"], header.get("objective", "total"))
 
 
 def _split_layer(layer: Layer) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

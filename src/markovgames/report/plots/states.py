@@ -35,7 +35,8 @@ def plot_values(result: Result, *, states: Iterable[int] | None = None, ax: Axes
     """Each player's value in each state. Past 24 states it is a histogram, unless `states` picks some."""
     certificate = certificate_of(result)
     players = np.arange(min(certificate.game.num_players, len(_MARKERS)))
-    return _plot_table(certificate, certificate.values, players, states, "Values", "value", ax)
+    quantity = "average reward" if certificate.game.objective_name == "average" else "value"
+    return _plot_table(certificate, certificate.values, players, states, "Values", quantity, ax)
 
 
 def plot_gaps(result: Result, *, states: Iterable[int] | None = None, ax: Axes | None = None) -> Axes:
@@ -65,6 +66,9 @@ def _plot_table(
     """With a `reach`, the axis runs that far to either side of 0."""
     game, table, palette = certificate.game, certificate.without_rounding(table)[:, players], colours(len(players))
     remarks = [f"{len(players)} of {game.num_players:,} players"] if len(players) < game.num_players else []
+    if infinite := int(np.isinf(table).sum()):
+        remarks.append(f"without {infinite:,} that {'is' if infinite == 1 else 'are'} infinite")
+        table = np.where(np.isinf(table), np.nan, table)
     if states is None and game.num_states > MOST_ROWS:
         ax = axes_or_new(ax)
         handles = _draw_histograms(ax, table, palette, reach)
@@ -97,7 +101,8 @@ def _draw_dots(ax: Axes, table: np.ndarray, palette: np.ndarray) -> list[Artist]
 
 def _draw_histograms(ax: Axes, table: np.ndarray, palette: np.ndarray, reach: float) -> list[Artist]:
     """The players' bars stand side by side in each bin, so that none hides another."""
-    low, high = (-reach, reach) if reach else (table.min(), table.max())
+    finite = table[np.isfinite(table)]
+    low, high = (-reach, reach) if reach or not finite.size else (finite.min(), finite.max())
     margin = 1e-9 * max(abs(low), abs(high)) or 1e-12
     players = table.shape[1]
     bins = max(_BARS // players, _LEAST_BINS) | 1  # odd, so that a symmetric range has no edge at 0
@@ -107,7 +112,7 @@ def _draw_histograms(ax: Axes, table: np.ndarray, palette: np.ndarray, reach: fl
     ax.set_ylabel("states")
     ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
     return [
-        ax.bar(middles + shift, np.histogram(column, edges)[0], width, color=colour)[0]
+        ax.bar(middles + shift, np.histogram(column[np.isfinite(column)], edges)[0], width, color=colour)[0]
         for column, shift, colour in zip(table.T, shifts, palette, strict=True)
     ]
 
@@ -126,7 +131,8 @@ def plot_shares(game: Game, shares: np.ndarray, player: int, ax: Axes | None) ->
     ax = axes_or_new(ax, height_of(len(rows)))
     ax.barh(range(len(rows)), shares[rows], color=colours(1))
     label_rows(ax, [short(game.states[state]) for state in rows.tolist()])
-    ax.set_xlabel("share of visits" if game.discount[player] == 1 else "share of discounted visits")
+    visits = "visits" if game.discount[player] == 1 else "discounted visits"
+    ax.set_xlabel("long-run share of time" if game.objective_name == "average" else f"share of {visits}")
     ax.set_xlim(left=0)
     ax.locator_params(axis="x", nbins=6)
     lighten(ax, "x")

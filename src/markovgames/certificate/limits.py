@@ -2,62 +2,56 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from markovgames.certificate.chains import discounted_sums
 from markovgames.errors import InvalidInput
+from markovgames.model.process import Process
 from markovgames.runtime.compilation import kernel
 from markovgames.runtime.vectors import add_multiple
 
 # Chains whose band fits these limits are solved by elimination, and others by iteration.
 _MOST_OPERATIONS, _MOST_BAND_ENTRIES = 4e9, 3e7
-_LOOK_AHEAD = 50
 
 
-def time_shares(chain: sparse.csr_array, ending: np.ndarray, start: np.ndarray) -> np.ndarray:
+def time_shares(moves: sparse.csr_array, ending: np.ndarray, start: np.ndarray) -> np.ndarray:
     """The limit of the average distribution over the first n steps. `ending` is each state's chance of ending.
 
     Play settles in closed classes. Within one, time is shared as are the visits between two returns to any one state.
     """
-    reached = _reachable(chain, start)
-    shares = np.zeros(len(start))
-    chain, ending, start = chain[reached][:, reached], ending[reached], start[reached]
-    count, classes = csgraph.connected_components(chain, connection="strong")
-    sources, targets = chain.nonzero()
-    leaks = np.zeros(count, bool)
-    leaks[classes[sources[classes[sources] != classes[targets]]]] = leaks[classes[ending > 0]] = True
-    settled = ~leaks[classes]
-    if not settled.any():
-        return shares
-    if (~leaks).sum() == 1 and not ending.any():
-        arrivals = 1.0 * ~leaks
+    if not moves.data.all():  # a stored 0 is no edge
+        moves = sparse.csr_array(moves.multiply(moves > 0))
+    chain, reached = Process(np.arange(len(start) + 1), moves, np.zeros(len(start)), ending), reachable(moves, start)
+    closed, classes = chain.closed_classes()
+    if not (settled := closed & reached).any():
+        return np.zeros(len(start))
+    if np.ptp(classes[settled]) == 0 and not chain.ends[reached].any():
+        arrivals: np.ndarray = np.ones(len(start))
     else:
-        arrivals = np.bincount(classes, start + _visits(chain, ending, start, ~settled) @ chain, count)
-    anchors = _busiest(chain, classes) & settled
-    visits = anchors + _visits(chain, ending, anchors @ chain, settled & ~anchors)
-    totals = np.bincount(classes, visits, count)
-    shares[reached] = np.divide(visits * arrivals[classes], totals[classes], out=np.zeros(len(visits)), where=settled)
-    return shares
+        arrivals = np.bincount(classes, visits_until_settled(chain, start))
+    anchors = chain.anchors() & settled
+    visits = anchors + _visits(moves, chain.ends, anchors @ moves, settled & ~anchors)
+    totals = np.bincount(classes, visits)
+    return np.divide(visits * arrivals[classes], totals[classes], out=np.zeros(len(visits)), where=settled)
 
 
-def _reachable(chain: sparse.csr_array, start: np.ndarray) -> np.ndarray:
-    distances = csgraph.dijkstra(chain, indices=np.flatnonzero(start), unweighted=True, min_only=True)
-    return np.flatnonzero(np.isfinite(distances))
+def visits_until_settled(chain: Process, start: np.ndarray) -> np.ndarray:
+    """(states,) the expected visits, up to and including the first to a closed class."""
+    closed = chain.closed_classes()[0]
+    visits = _visits(chain.transitions, chain.ends, start, reachable(chain.transitions, start) & ~closed)
+    return np.where(closed, start + visits @ chain.transitions, visits)
 
 
-def _busiest(chain: sparse.csr_array, classes: np.ndarray) -> np.ndarray:
-    """(states,) marks a much visited state of each class, so that the visits between returns to it stay few."""
-    mass = np.ones(len(classes))
-    for _ in range(_LOOK_AHEAD):
-        mass = (mass + mass @ chain) / 2
-    order = np.argsort(-mass, kind="stable")
-    marks = np.zeros(len(classes), bool)
-    marks[order[np.unique(classes[order], return_index=True)[1]]] = True
-    return marks
+def reachable(moves: sparse.csr_array, start: np.ndarray) -> np.ndarray:
+    """(states,) whether play can get there from the distribution `start`."""
+    from scipy.sparse import csgraph
+
+    return np.isfinite(csgraph.dijkstra(moves, indices=np.flatnonzero(start), unweighted=True, min_only=True))
 
 
 def _visits(chain: sparse.csr_array, ending: np.ndarray, start: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """(states,) the expected visits to states `inside`, from `start` until play first leaves them."""
+    from scipy.sparse import csgraph
+
     visits, states = np.zeros(len(start)), np.flatnonzero(inside)
     if not len(states):
         return visits

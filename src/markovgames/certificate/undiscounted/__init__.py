@@ -1,0 +1,1 @@
+"""The certificate for total reward in games with cycles, and for average reward."""

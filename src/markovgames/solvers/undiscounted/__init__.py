@@ -1,0 +1,1 @@
+"""Total reward in games with cycles, and average reward."""
