@@ -149,7 +149,7 @@ class Model:
         packed = np.frombuffer(self._members["valuations/states/valuations.bin"], np.uint8).reshape(self.size, -1)
         variables, position = {}, 0
         for variable in described["classes"][0]["variables"]:
-            width = variable["padding"] if "padding" in variable else variable["type"]["size"]
+            width = variable["padding"] if "padding" in variable else _width(variable["type"])
             if "padding" not in variable:
                 if (
                     variable["type"]["type"] not in ("bool", "int", "uint", "double")
@@ -157,7 +157,8 @@ class Model:
                     or width > 64
                 ):
                     return None
-                variables[variable["name"]] = _unpacked(packed, position, width, variable)
+                if not (variable["name"].startswith("_loc_") and variable.get("upper") == 0):  # JANI's only location
+                    variables[variable["name"]] = _unpacked(packed, position, width, variable)
             position += width
         keys = np.sort(_fingerprints(packed.T))
         if (keys[1:] == keys[:-1]).any() or not variables:  # the variables alone do not tell the states apart
@@ -233,6 +234,10 @@ class Model:
         layer = make_layer(spaces, rewards[:rows], self.transitions[:rows, :size], terminating=True)
         initial = self.initial[:size] if extras["initial"] is None and self.initial is not None else extras["initial"]
         return Game([layer], extras["discount"], extras["horizon"], initial, extras["estimated"], extras["objective"])
+
+
+def _width(kind: dict[str, Any]) -> int:
+    return kind.get("size", 1 if kind["type"] == "bool" else 64)
 
 
 def _fingerprints(columns: Iterable[np.ndarray]) -> np.ndarray:
