@@ -207,6 +207,11 @@ def test_discounts_near_one_warn_and_then_fail():
         mg.solve(patient(1 - 1e-14))
 
 
+@pytest.mark.compiled
+def test_very_patient_firms_are_solved():
+    assert mg.solve(mg.games.pakes_mcguire(discount=0.9999)).is_within_eps
+
+
 def test_eps_is_met_or_refused():
     game = mg.games.pakes_mcguire(2)
     loose, tight = mg.solve(game, eps=0.1), mg.solve(game, eps=1e-10)
@@ -272,6 +277,7 @@ def test_options_that_are_not_served_are_refused(option, message):
         ),
         (dict(profit=lambda level, rivals: rivals), r"profit must return shape \(60,\).*not shape \(60, 2\)"),
         (dict(profit=lambda level, rivals: level.sum()), "profit must return shape"),
+        (dict(profit=lambda level, rivals: max(level, 2)), "profit must be vectorised"),
         (dict(profit=np.ones(7)), "profit must be a function"),
         (dict(profit=1e300), "would overflow"),
         (dict(profit=np.indices((5, 5, 5))[1]), "the rivals' order cannot matter"),

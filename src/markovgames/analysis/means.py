@@ -26,7 +26,8 @@ def long_run_distribution(game: Game, policy: Policy, *, start: ArrayLike | None
 
     Parameters
     ----------
-    game : Game
+    game : Game or Industry
+        For an industry, `start` is the firms' levels, and quantities are by state; see the manual's Industries.
     policy : Policy
     start : int or array_like, shape (states,), optional
         A state's index or a distribution; by default the game's initial one.
@@ -51,7 +52,8 @@ def long_run_mean(game: Game, policy: Policy, quantity: Quantity, *, start: Arra
 
     Parameters
     ----------
-    game : Game
+    game : Game or Industry
+        For an industry, `start` is the firms' levels, and quantities are by state; see the manual's Industries.
     policy : Policy
     quantity : array_like or callable
         An entry for each state or each row, or a function of a state's label and the actions' labels. Entries may
@@ -82,7 +84,8 @@ def discounted_sum(
 
     Parameters
     ----------
-    game : Game
+    game : Game or Industry
+        For an industry, `start` is the firms' levels, and quantities are by state; see the manual's Industries.
     policy : Policy
     quantity : array_like or callable
         An entry for each state or each row, or a function of a state's label and the actions' labels. Entries may
@@ -108,7 +111,8 @@ def discounted_mean(
 
     Parameters
     ----------
-    game : Game
+    game : Game or Industry
+        For an industry, `start` is the firms' levels, and quantities are by state; see the manual's Industries.
     policy : Policy
     quantity : array_like or callable
         An entry for each state or each row, or a function of a state's label and the actions' labels. Entries may

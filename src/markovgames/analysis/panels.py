@@ -57,7 +57,8 @@ def simulate(
 
     Parameters
     ----------
-    game : Game
+    game : Game or Industry
+        For an industry, `start` is the firms' levels, and the panel has a line for each slot in each period.
     policy : Policy, HistoryPolicy or Automaton
     steps : int, optional
         The most in an episode, by default the horizon.

@@ -36,7 +36,8 @@ def expected_path(
 
     Parameters
     ----------
-    game : Game
+    game : Game or Industry
+        For an industry, `start` is the firms' levels, and quantities are by state; see the manual's Industries.
     policy : Policy
     steps : int, optional
         By default the horizon.

@@ -131,11 +131,15 @@ class IndustryCertificate(Summarized):
         """The largest gain of any firm from any state."""
         return float(self.gaps.max())
 
-    def verdict(self, eps: float | None = None) -> IndustryVerdict:
+    def verdict(self, eps: ArrayLike | None = None) -> IndustryVerdict:
         """Whether no firm gains more than `eps`, or by default its tolerance, and if one does, which and where."""
         limits = self.tolerances if eps is None else np.maximum(check_eps(eps), self.error)
         if not (is_failing := self.gaps > limits).any():
-            within = f"{limits.max():.3g}" if eps else f"{limits.min():.3g} to {limits.max():.3g} (by what is at stake)"
+            within = (
+                f"{limits.max():.3g}"
+                if np.ptp(limits) == 0
+                else f"{limits.min():.3g} to {limits.max():.3g} (by what is at stake)"
+            )
             return IndustryVerdict(True, f"a Markov perfect equilibrium, to within {within}")
         worst = int((self.gaps * is_failing).argmax())
         return IndustryVerdict(

@@ -22,7 +22,7 @@ _RESTART = 32
 _PLAY_WEIGHT, _RIDGE = 0.1, 1e-10
 _NOISE = 8 * ROUNDOFF
 _CHUNK = 512
-_PATIENCE = 30
+_PATIENCE, _LONGEST_WAIT = 30, 200
 
 
 class Phase(NamedTuple):
@@ -33,7 +33,7 @@ class Phase(NamedTuple):
 
 def _phases(discount: float) -> Iterator[Phase]:
     """Short steps settle cycles, and extrapolation finds unstable equilibria. Long, plain steps leave dead ends."""
-    patience = _PATIENCE + 1 / (1 - discount)
+    patience = _PATIENCE + min(1 / (1 - discount), _LONGEST_WAIT)
     yield Phase(1.0, 1, patience)
     for cycle in count():
         for step in (0.5, 0.8, 0.2, 1.0, 0.05 / (1 + cycle)):

@@ -120,12 +120,7 @@ class Structures(NamedTuple):
         for first in range(0, len(all_states), _ROWS_PER_CALL):
             states, slots = all_states[first : first + _ROWS_PER_CALL], all_slots[first : first + _ROWS_PER_CALL]
             if callable(given):
-                found = as_numbers(given(*self.split(states, slots)), f"the results of {name}", error)
-                if found.shape != (len(states), *each):
-                    raise error(
-                        f"{name} must return shape {(len(states), *each)} for {len(states):,} firms' levels and their "
-                        f"rivals' of shape {(len(states), self.firms - 1)}, not shape {found.shape}"
-                    )
+                found = _call(given, *self.split(states, slots), (len(states), *each), name, error)
             elif (array := np.asarray(array)).shape == shape:
                 found = array[states, slots]
             elif array.shape == ordered:
@@ -147,6 +142,24 @@ class Structures(NamedTuple):
             )
             faults.raise_any()
         return table
+
+
+def _call(
+    function: Callable[[np.ndarray, np.ndarray], ArrayLike],
+    own: np.ndarray,
+    rivals: np.ndarray,
+    shape: tuple[int, ...],
+    name: str,
+    error: type[InvalidInput],
+) -> np.ndarray:
+    arguments = f"levels of shape {own.shape} and rivals of shape {rivals.shape}"
+    try:
+        results = function(own, rivals)
+    except (TypeError, ValueError) as cause:  # as from a function that was written for one firm at a time
+        raise error(f"{name} must be vectorised, and failed on {arguments}: {cause}") from cause
+    if (found := as_numbers(results, f"the results of {name}", error)).shape != shape:
+        raise error(f"{name} must return shape {shape} for {arguments}, not shape {found.shape}")
+    return found
 
 
 def _differ(left: np.ndarray, right: np.ndarray) -> np.ndarray:

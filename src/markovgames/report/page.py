@@ -90,9 +90,9 @@ def _content(result: Result, eps: ArrayLike | None, max_states: int) -> dict[str
     from markovgames.report.figures import certificate_pictures, industry_pictures, run_pictures
 
     if isinstance(result, IndustrySolution | IndustryCertificate):
-        line, holds = str(verdict(result, eps)), verdict(result, eps).holds
-        mood, pictures = "holds" if holds else "fails", [*industry_pictures(result)]
-        return dict(mood=mood, headline=line, sentences=[], facts=result.facts(), pictures=pictures, table=None)
+        judged, pictures = verdict(result, eps), [*industry_pictures(result)]
+        mood = "holds" if judged.holds else "fails"
+        return dict(mood=mood, headline=str(judged), sentences=[], facts=result.facts(), pictures=pictures, table=None)
     if isinstance(result, Solution | Certificate):
         facts, pictures = result.facts(), []
     elif hasattr(result, "curve"):

@@ -1,7 +1,7 @@
 """Reading what a plot or the page is asked to show."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from markovgames.certificate.certificate import Certificate
 from markovgames.certificate.verdict import Verdict
 from markovgames.errors import InvalidInput
+from markovgames.industry.certificate import IndustryCertificate
+from markovgames.industry.solution import IndustrySolution
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
 from markovgames.model.spaces import Spaces
@@ -36,10 +38,10 @@ def verdict(result: Result, eps: ArrayLike | None = None) -> Verdict:
     Verdict
         `holds` and `holds_from_start` answer, and `str` explains.
     """
-    if hasattr(industrial := cast(Any, result), "at"):  # an industry's solution or certificate
-        return getattr(result, "certificate", industrial).verdict(
-            getattr(result, "asked", None) if eps is None else eps
-        )
+    if isinstance(result, IndustrySolution):
+        result, eps = result.certificate, result.asked if eps is None else eps
+    if isinstance(result, IndustryCertificate):
+        return result.verdict(eps)
     return certificate_of(result).verdict(result.asked if eps is None and isinstance(result, Solution) else eps)
 
 
