@@ -332,7 +332,7 @@ def _back_up_state(structures: Structures, rules: Rules, tables: _Tables, scratc
         level, stay = structures.states[state, slot], tables.stay[state, slot]
         if rules.efficiency > 0:
             odds = rules.efficiency * tables.choices[state, slot, 0]
-            scratch.weights[slot, 0], scratch.weights[slot, 1] = 1 / (1 + odds), 1 / (1 + 1 / odds)
+            scratch.weights[slot, 0], scratch.weights[slot, 1] = 1 / (1 + odds), odds / (1 + odds)
         else:
             for action in range(actions):
                 scratch.weights[slot, action] = tables.choices[state, slot, action]
@@ -419,7 +419,7 @@ def _back_up_firm(
             slope = rules.efficiency * (success - failure)
             cost = (np.sqrt(slope) - 1) / rules.efficiency if slope > 1 else 0.0
         odds = rules.efficiency * cost
-        future = failure / (1 + odds) + success / (1 + 1 / odds)
+        future = failure / (1 + odds) + success * (odds / (1 + odds))
     else:
         cost, future = (np.inf if is_best else 0.0), 0.0
         for action in range(actions):

@@ -27,7 +27,7 @@ from markovgames.runtime.memory import require_memory
 
 SHOCKS = ("common", "independent")
 STATISTICS = ("firms", "entries", "exits", "investment", "profit", "hhi", "entry_rate", "exit_rate")
-_LARGEST = 1e250
+LARGEST = 1e140  # of any payment or parameter, so that the product of two cannot overflow
 _SECONDS_PER_OUTCOME = 4e-9
 
 Actions = Mapping[Hashable, tuple[ArrayLike, ArrayLike]]
@@ -143,9 +143,9 @@ class Industry(Immutable, Summarized):
         structures = self.structures
         self.initial_state = structures.locate([entry_level] * firms if initial is None else initial, "initial")[0]
         self.profits = frozen(structures.tabulate(profit, "profit", InvalidGame))
-        if abs(self.profits).max() > _LARGEST:
+        if abs(self.profits).max() > LARGEST:
             place = structures.describe(int(abs(self.profits).argmax()))
-            raise InvalidGame(f"profit is past ±{_LARGEST:g} for {place}, so values would overflow")
+            raise InvalidGame(f"profit is past ±{LARGEST:g} for {place}, so values would overflow")
         self.sales = None if sales is None else frozen(structures.tabulate(sales, "sales", InvalidGame))
         if self.sales is not None and self.sales.min() < 0:
             raise InvalidGame(f"sales are negative for {structures.describe(int(self.sales.argmin()))}")
@@ -367,7 +367,7 @@ class Industry(Immutable, Summarized):
 
 def _number(given: Any, what: str, wanted: str, is_valid: Callable[[float], bool]) -> float:
     number = np.asarray(given)
-    if number.shape or number.dtype.kind not in "fiu" or not (abs(number) <= _LARGEST and is_valid(float(number))):
+    if number.shape or number.dtype.kind not in "fiu" or not (abs(number) <= LARGEST and is_valid(float(number))):
         raise InvalidGame(f"{what} must be one finite number that is {wanted}, not {given!r}")
     return float(number)
 
@@ -376,7 +376,7 @@ def _interval(given: Sequence[float] | float | None, what: str) -> tuple[float, 
     if given is None:
         return None
     ends = as_numbers(given, what, InvalidGame).ravel()
-    if len(ends) not in (1, 2) or not -_LARGEST <= ends[0] <= ends[-1] <= _LARGEST:
+    if len(ends) not in (1, 2) or not -LARGEST <= ends[0] <= ends[-1] <= LARGEST:
         raise InvalidGame(f"{what} must be a finite range (low, high) with low ≤ high, or one number, not {given!r}")
     return float(ends[0]), float(ends[-1])
 
@@ -396,7 +396,7 @@ def _check_action(what: str, pair: tuple[ArrayLike, ArrayLike], levels: int) -> 
     if not isinstance(pair, Sequence) or len(pair) != 2:
         raise InvalidGame(f"{what} must be a pair (cost, transitions)")
     cost = as_numbers(pair[0], f"the cost of {what}", InvalidGame)
-    if cost.shape not in ((), (levels,)) or not ((abs(cost) <= _LARGEST) | (cost == np.inf)).all():
+    if cost.shape not in ((), (levels,)) or not ((abs(cost) <= LARGEST) | (cost == np.inf)).all():
         raise InvalidGame(f"the cost of {what} must be a number, or one for each of {levels} levels, not {pair[0]!r}")
     moves = as_numbers(pair[1], f"the transitions of {what}", InvalidGame)
     if moves.shape != (levels, levels):

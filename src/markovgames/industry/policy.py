@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from markovgames.errors import InvalidInput, InvalidPolicy
-from markovgames.industry.model import Industry
+from markovgames.industry.model import LARGEST, Industry
 from markovgames.industry.structures import ByFirm, Structures, make_structures
 from markovgames.model.copies import Immutable
 from markovgames.model.labels import label_text
@@ -117,6 +117,7 @@ class IndustryPolicy(Immutable):
             faults.add_where(
                 choices < -_SLACK, lambda entry: f"investment is {choices.flat[entry]:g} for {describe(entry)}, below 0"
             )
+            faults.add_where(choices > LARGEST, lambda entry: f"investment is past {LARGEST:g} for {describe(entry)}")
         else:
             choices = structures.tabulate(given, "actions", InvalidPolicy, each=[len(labels)])
             choices[structures.states == 0, 0] = 1
