@@ -100,6 +100,7 @@ def test_states_are_the_multisets(firms, levels):
     assert [industry.index(state[::-1]) for state in expected] == list(range(len(expected)))
 
 
+@pytest.mark.compiled
 def test_the_standard_model_has_the_reference_figures():
     game = mg.games.pakes_mcguire()
     solution = mg.solve(game, "nash", stationary=True)
@@ -163,6 +164,7 @@ def test_damping_finds_a_mixed_war_of_attrition():
     assert solution.stats["damped"] and solution.at((1, 1))["stay"].tolist() == pytest.approx([10 / 11] * 2, abs=1e-5)
 
 
+@pytest.mark.compiled
 def test_many_firms_on_a_short_ladder_stay_cheap():
     options = BASE | CONTINUOUS | EXIT | ENTRY | dict(firms=24, levels=2, shocks="independent")
     assert mg.solve(mg.Industry(**options)).is_within_eps
