@@ -37,7 +37,7 @@ def speed(sizes=(3, 4, 5, 6)):
         game = mg.games.pakes_mcguire(firms)
         theirs, (value, investment, stay, sweeps) = timed(lambda game=game: gauss_seidel(game, 1e-8), warm_up=False)
         eps = mg.certify(game, mg.IndustryPolicy(game, investment, stay=stay, value=value)).bounds.max()
-        ours, solution = timed(lambda game=game, eps=eps: mg.solve(game, eps=eps), budget=1.5, warm_up=False)
+        ours, solution = timed(lambda game=game, eps=eps: mg.solve(game, eps=eps), budget=3, warm_up=False)
         alone, _ = timed(lambda game=game, eps=eps: mg.solve(game, eps=eps, threads=1), warm_up=False)
         assert solution.bound <= eps and abs(solution.values - value).max() < 1e-5
         times = f"{duration(theirs)}, {sweeps} sweeps", f"{duration(ours)}, {solution.stats['sweeps']} sweeps"

@@ -27,7 +27,7 @@ from markovgames.model.objective import DIGITS, ROUNDOFF
 from markovgames.model.summary import Facts, Summarized, Summary, largest, left_out
 from markovgames.model.validation import as_numbers
 from markovgames.model.words import name
-from markovgames.runtime.compilation import inlined, kernel, subroutine, uint64
+from markovgames.runtime.compilation import inlined, kernel, uint64
 from markovgames.runtime.deadline import Deadline
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.progress import report_progress
@@ -325,7 +325,7 @@ def _outward(side: int) -> float:
     return ROUNDOFF / 2 if side % 2 else -ROUNDOFF / 2
 
 
-@subroutine
+@inlined
 def _back_up_state(structures: Structures, rules: Rules, tables: _Tables, scratch: _Scratch, state: int) -> None:
     firms, actions = scratch.weights.shape
     for slot in range(firms):

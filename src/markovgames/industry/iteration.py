@@ -17,9 +17,10 @@ from markovgames.runtime.progress import report_progress
 from markovgames.runtime.vectors import dot
 
 MEMORY = 6  # the sweeps that an extrapolation mixes
-_SAMPLE = 4096  # the entries of each layer on which it is fitted
+_SAMPLE = 4096  # the situations on which it is fitted
 _RESTART = 32
-_PLAY_WEIGHT, _RIDGE = 0.1, 1e-10
+_FIRST_STEP = 0.9  # a little short of the best response, which costs nothing and settles more industries
+_PLAY_WEIGHT, _RIDGE = 0.03, 1e-10
 _NOISE = 8 * ROUNDOFF
 _CHUNK = 512
 _PATIENCE, _LONGEST_WAIT = 30, 200
@@ -27,18 +28,18 @@ _PATIENCE, _LONGEST_WAIT = 30, 200
 
 class Phase(NamedTuple):
     step: float  # the share of the way to each best response
-    layers: int | None  # how many of the iterate's are extrapolated; None for all
+    is_accelerated: bool
     patience: float  # the sweeps that it may take without halving the change
 
 
 def _phases(discount: float) -> Iterator[Phase]:
     """Short steps settle cycles, and extrapolation finds unstable equilibria. Long, plain steps leave dead ends."""
     patience = _PATIENCE + min(1 / (1 - discount), _LONGEST_WAIT)
-    yield Phase(1.0, 1, patience)
+    yield Phase(_FIRST_STEP, True, patience)
     for cycle in count():
         for step in (0.5, 0.8, 0.2, 1.0, 0.05 / (1 + cycle)):
-            for layers in (0, None):
-                yield Phase(step, layers, (patience + 4 / step) * 1.1**cycle)
+            for is_accelerated in (False, True):
+                yield Phase(step, is_accelerated, (patience + 4 / step) * 1.1**cycle)
 
 
 class Iteration:
@@ -66,16 +67,18 @@ class Iteration:
         industry, iterate, gauss_seidel = self._industry, self._iterate, self._gauss_seidel
         before, closest, least_change = np.empty_like(iterate[VALUE]), iterate, np.inf
         aim, measure = 0.7 * (1 - industry.discount), np.empty((3, industry.levels + 1))
+        anderson = _Anderson(industry, iterate, gauss_seidel.is_stale)
         with gauss_seidel.sweeper, suppress(OutOfTime):
-            for step, layers, patience in _phases(industry.discount):
-                self.is_damped |= step < 1
-                anderson = _Anderson(industry, iterate[:layers])
-                record, waited, is_new_play = np.inf, 0, True
+            for step, is_accelerated, patience in _phases(industry.discount):
+                self.is_damped |= step < _FIRST_STEP
+                anderson.restart()
+                record, waited = np.inf, 0
                 while waited < patience:
                     before[:] = iterate[VALUE]
-                    anderson.note_input()
-                    gauss_seidel.sweep(iterate, step, is_new_play or layers is None)
-                    self.sweeps, is_new_play = self.sweeps + 1, False
+                    if is_accelerated:
+                        anderson.note_input()
+                    gauss_seidel.sweep(iterate, step)
+                    self.sweeps += 1
                     report_progress("solving", self.sweeps)
                     measure[:2], measure[2] = 0, np.inf
                     _measure(iterate[VALUE], before, gauss_seidel.profits, industry.least_payment, measure)
@@ -84,7 +87,7 @@ class Iteration:
                         yield self._policy(iterate)
                         aim /= 8
                     record, waited = (relative, 0) if relative < record / 2 else (record, waited + 1)
-                    if waited < patience and layers != 0:
+                    if waited < patience and is_accelerated:
                         anderson.extrapolate()
                 if relative < least_change:
                     closest, least_change = iterate.copy(), relative
@@ -115,26 +118,29 @@ def _measure(values: np.ndarray, before: np.ndarray, profits: np.ndarray, floor:
 
 
 class _Anderson:
-    """Replaces some layers of the iterate by the mixture of the latest sweeps' results whose changes cancel best.
+    """Replaces the iterate by the mixture of the latest sweeps' results whose changes cancel best.
 
-    A large value's change counts in proportion to that value, so that a huge one does not drown the others.
+    The mixture is fitted on a sample of the situations: some at random, and those that changed most, since a slow
+    cycle between rivals often lives in a dozen of them. All values are mixed, but play only in the sample. Elsewhere
+    it follows the values, and mixing it would cost as much as a sweep.
     """
 
-    def __init__(self, industry: Industry, layers: np.ndarray) -> None:
-        entries = layers.shape[1] * layers.shape[2]
-        self._industry, self._layers = industry, layers.reshape(len(layers), entries)
-        self._sample = np.sort(np.random.default_rng(0).choice(entries, min(entries, _SAMPLE), replace=False))
-        self._results = np.empty((MEMORY, layers.size))
-        self._changes = np.empty((MEMORY, len(layers) * len(self._sample)))
-        self._products, self._count = np.zeros((MEMORY, MEMORY)), 0
+    def __init__(self, industry: Industry, iterate: np.ndarray, is_stale: np.ndarray) -> None:
+        self._industry, self._layers, self._is_stale = industry, iterate.reshape(len(iterate), -1), is_stale
+        self._random = np.random.default_rng(0).integers(iterate[VALUE].size, size=_SAMPLE // 2)
+        self._values, self._products = np.empty((MEMORY, iterate[VALUE].size)), np.zeros((MEMORY, MEMORY))
+        self.restart()
+
+    def restart(self) -> None:
+        self._count = 0
 
     def note_input(self) -> None:
-        self._input = self._layers.take(self._sample, axis=1)
+        self._input = self._layers.take(self._sample, axis=1) if self._count else self._layers.copy()
 
     def extrapolate(self) -> None:
-        layers, output = self._layers, self._layers.take(self._sample, axis=1)
         if self._count == 0:
-            self._scales = self._scales_at(output)
+            self._draw_sample()
+        output = self._layers.take(self._sample, axis=1)
         newest, kept = self._count % MEMORY, min(self._count + 1, MEMORY)
         self._count = (self._count + 1) % _RESTART
         self._changes[newest] = ((output - self._input) / self._scales).ravel()
@@ -142,22 +148,35 @@ class _Anderson:
         products = self._products[:kept, :kept]
         lengths = np.sqrt(products.diagonal())
         if not (np.isfinite(lengths) & (lengths > 0)).all():
-            self._count = 0
-            return
+            return self.restart()
         weights = np.linalg.solve(products / np.outer(lengths, lengths) + _RIDGE * np.eye(kept), 1 / lengths) / lengths
-        _mix(layers.reshape(-1), self._results, newest, weights / weights.sum())
-        if len(layers) > STAY:
-            np.maximum(layers[STAY:], 0, out=layers[STAY:])
-            np.minimum(layers[STAY], 1, out=layers[STAY])
-            if self._industry.actions:
-                layers[CHOICE:] /= np.maximum(layers[CHOICE:].sum(axis=0), ROUNDOFF)
+        weights /= weights.sum()
+        _mix(self._layers[VALUE], self._values, newest, weights)
+        _mix(output[STAY:].reshape(-1), self._plays, newest, weights)
+        np.maximum(output, 0, out=output)
+        np.minimum(output[STAY], 1, out=output[STAY])
+        if self._industry.actions:
+            output[CHOICE:] /= np.maximum(output[CHOICE:].sum(axis=0), ROUNDOFF)
+        for layer in range(STAY, len(output)):
+            self._layers[layer].put(self._sample, output[layer])
+        self._is_stale[self._rows] = True
 
-    def _scales_at(self, sample: np.ndarray) -> np.ndarray:
-        scales, sizes = np.full_like(sample, 1 / _PLAY_WEIGHT), abs(sample[VALUE])
-        scales[VALUE] = sizes + max(np.median(sizes), self._industry.least_payment)
-        if self._industry.efficiency:
-            scales[CHOICE:] *= 1 / self._industry.efficiency + sample[CHOICE:]
-        return scales
+    def _draw_sample(self) -> None:
+        """A large value's change counts in proportion to that value, so that a huge one does not drown the others."""
+        layers, industry = self._layers, self._industry
+        scales, sizes = np.full_like(layers, 1 / _PLAY_WEIGHT), abs(layers[VALUE])
+        scales[VALUE] = sizes + max(np.median(sizes[self._random]), industry.least_payment)
+        if industry.efficiency:
+            scales[CHOICE] *= 1 / industry.efficiency + layers[CHOICE]
+        if len(sizes) <= _SAMPLE:
+            self._sample = np.arange(len(sizes))
+        else:
+            changes = (abs(layers - self._input) / scales).max(axis=0)
+            self._sample = np.union1d(self._random, np.argpartition(-changes, _SAMPLE // 2)[: _SAMPLE // 2])
+        self._input, self._scales = self._input.take(self._sample, axis=1), scales.take(self._sample, axis=1)
+        self._rows = np.unique(self._sample // (industry.levels + 1))
+        self._changes = np.empty((MEMORY, self._scales.size))
+        self._plays = np.empty((MEMORY, self._scales[STAY:].size))
 
 
 @kernel

@@ -38,7 +38,7 @@ class IndustrySolution(Summarized):
     game : Industry
     policy : IndustryPolicy
     stats : dict
-        The number of `sweeps`, and whether any were `damped`.
+        The number of `sweeps`, and whether they cycled and had to be `damped`.
     """
 
     game: Industry
@@ -140,7 +140,7 @@ def solve_industry(
     asked, threads = None if eps is None else check_eps(eps), count_threads(threads)
     deadline = Deadline(max(SEARCH_SECONDS, _SECONDS_PER_STATE * game.num_states) if time_limit is None else time_limit)
     layers = 2 + len(game.actions or [None])
-    size = game.states.size * (8 * layers * (MEMORY + 3) + BYTES_PER_ENTRY)
+    size = game.states.size * (8 * (MEMORY + 6 * layers) + BYTES_PER_ENTRY)
     require_memory(size, f"solving {game.num_states:,} states", SMALLER)
     iteration = Iteration(game, _check_start(game, start), threads, deadline)
     for policy in iteration.candidates(asked):

@@ -15,7 +15,7 @@ import numpy as np
 from markovgames.industry.model import Industry, Rules
 from markovgames.industry.structures import SMALLER, Structures
 from markovgames.model.runs import starts_of
-from markovgames.runtime.compilation import inlined, int64, kernel, subroutine, uint64
+from markovgames.runtime.compilation import inlined, int64, kernel, uint64
 from markovgames.runtime.deadline import Deadline
 from markovgames.runtime.lanes import LANES, add_product, aligned_zeros, set_product
 from markovgames.runtime.memory import require_memory
@@ -37,7 +37,8 @@ class _Shared(NamedTuple):
     blocks: np.ndarray  # (blocks + 1,) the first row of each
     lanes: int  # levels + 1, rounded up to whole vectors
     shifts: np.ndarray  # the changes of level that a firm can make
-    reads: np.ndarray  # like `Rules.targets`: where `_Scratch.expected` has the value of each
+    weights: np.ndarray  # flat (actions, shifts, lanes) the chance of each, times the discount
+    is_stale: np.ndarray  # (rows,) to be set for those whose play is changed between sweeps
     # What the blocks publish:
     ahead: np.ndarray  # flat (1 + rows + 1, lanes) values before the common shock; in lane 0, a new firm's
     moves: np.ndarray  # (states, firms, 1 + width) the chance that a slot is next empty, and of each target
@@ -49,6 +50,7 @@ class _Scratch(NamedTuple):
     masses: np.ndarray  # flat (outcomes, lanes)
     places: np.ndarray  # (rows,) where in `ranks` a multiset was last listed
     expected: np.ndarray  # flat (shifts, lanes) the firm's value after each change of its level
+    after: np.ndarray  # flat (actions, lanes) its discounted value after each action
     q_values: np.ndarray  # (actions,)
 
 
@@ -63,9 +65,10 @@ class GaussSeidel:
         require_memory(lists + 8 * (1 + width) * industry.states.size, "listing the ways that rivals move", SMALLER)
         rivals = structures.states[-rows:, 1:]  # of a firm at the top, which may have any
         lowered = structures.rank(rivals - (rivals > 1))
-        is_target = (np.arange(width) < rules.widths[:, None]) & (np.arange(size) > 0)[:, None]
-        changes = np.where(is_target, rules.targets - np.arange(size)[:, None], 0)
-        shifts = np.unique(changes)
+        level, action, target = np.nonzero(rules.chances)
+        shifts, shift = np.unique(np.where(level > 0, rules.targets[level, target] - level, 0), return_inverse=True)
+        weights = np.zeros((rules.costs.shape[1], len(shifts), lanes))
+        np.add.at(weights, (action, shift, level), rules.discount * rules.chances[level, action, target])
         blocks = min(rows, max(_BLOCKS, math.ceil(industry.worst_seconds / _SECONDS_PER_CALL)))
         self._shared = _Shared(
             np.array(rivals),
@@ -76,11 +79,12 @@ class GaussSeidel:
             np.arange(blocks + 1) * rows // blocks,
             lanes,
             shifts,
-            (np.searchsorted(shifts, changes) * lanes + np.arange(size)[:, None]).astype(np.uint32),
+            weights.ravel(),
+            np.ones(rows, bool),
             aligned_zeros((rows + 2) * lanes),
             np.zeros((*industry.states.shape, 1 + width)),
         )
-        self.profits = self._shared.profits
+        self.profits, self.is_stale = self._shared.profits, self._shared.is_stale
         self._scratch: dict[int, _Scratch] = {}
         self._phases_per_call = 2 * max(1, int(_SECONDS_PER_CALL * blocks / industry.worst_seconds))
         self.sweeper = Sweeper(np.arange(_PARTS + 1), industry.worst_seconds / blocks / 16, threads)
@@ -93,22 +97,20 @@ class GaussSeidel:
             aligned_zeros(self._outcomes * shared.lanes),
             np.zeros(len(shared.rivals) + _LINE, np.uint32),
             aligned_zeros(len(shared.shifts) * shared.lanes),
+            aligned_zeros(rules.costs.shape[1] * shared.lanes),
             aligned_zeros(rules.costs.shape[1]),
         )
         scratch.masses[: shared.lanes] = 1  # the first outcome is the empty multiset
         return scratch
 
-    def sweep(self, iterate: np.ndarray, step: float, is_new_play: bool) -> None:
-        """Update `iterate` in place, by the share `step` of the way to each response. A deadline may cut it short.
-
-        `is_new_play` says that more than its values changed since the last sweep.
-        """
+    def sweep(self, iterate: np.ndarray, step: float) -> None:
+        """Update `iterate` in place, by the share `step` of the way to each response. A deadline may cut it short."""
         structures, rules, phases = self._industry.structures, self._industry.rules, 2 * len(self._shared.blocks) - 1
 
         def work(worker: int, tickets: Tickets) -> None:
             if worker not in self._scratch:
                 self._scratch[worker] = self._new_scratch()
-            _sweep(structures, rules, self._shared, self._scratch[worker], iterate, step, is_new_play, first, tickets)
+            _sweep(structures, rules, self._shared, self._scratch[worker], iterate, step, first, tickets)
 
         for first in range(0, phases, self._phases_per_call + 1):
             self.sweeper.run(work, min(self._phases_per_call + 1, phases - first))
@@ -123,7 +125,6 @@ def _sweep(
     scratch: _Scratch,
     iterate: np.ndarray,
     step: float,
-    is_new_play: bool,
     first_phase: int,
     tickets: Tickets,
 ) -> None:
@@ -145,7 +146,8 @@ def _sweep(
             if phase and rules.common_shock > 0:
                 for entry in range(shared.raised_starts[row], shared.raised_starts[row + 1]):
                     _publish_values(rules, shared, iterate[VALUE], shared.raised[entry])
-            if phase or is_new_play:
+            if phase or shared.is_stale[row]:
+                shared.is_stale[row] = False
                 _publish_moves(structures, rules, shared, iterate, row)
         finish_ticket(tickets)
 
@@ -185,7 +187,7 @@ def _publish_moves(structures: Structures, rules: Rules, shared: _Shared, iterat
             shared.moves[state, slot, target + uint64(1)] = chance
 
 
-@subroutine
+@inlined  # as a subroutine, it takes twice as long
 def _update(
     structures: Structures, rules: Rules, shared: _Shared, scratch: _Scratch, iterate: np.ndarray, step: float, row: int
 ) -> None:
@@ -204,6 +206,12 @@ def _update(
             for outcome in range(first + 1, stop):
                 source = origin + lanes * int64(scratch.ranks[uint64(outcome)])
                 add_product(scratch.expected, at, scratch.masses, outcome * lanes + lane, shared.ahead, source)
+    for action in range(rules.costs.shape[1]):
+        for lane in range(0, lanes, LANES):
+            at, origin = action * lanes + lane, action * len(shared.shifts) * lanes + lane
+            set_product(scratch.after, at, shared.weights, origin, scratch.expected, lane)
+            for offset in range(lanes, len(shared.shifts) * lanes, lanes):
+                add_product(scratch.after, at, shared.weights, origin + offset, scratch.expected, lane + offset)
     for level in range(uint64(not rules.can_enter), uint64(len(states))):
         _respond(rules, shared, scratch, iterate, uint64(row), level, step)
 
@@ -211,10 +219,10 @@ def _update(
 @inlined
 def _gather_moves(shared: _Shared, scratch: _Scratch, states: np.ndarray, rival: int, rival_level: int) -> None:
     """Fill `chances` (1 + width, lanes). The rival is one slot further along where the firm is above it."""
-    for move in range(uint64(shared.moves.shape[2])):
-        chances = scratch.chances[int64(move) * shared.lanes :]
-        for level in range(uint64(len(states))):
-            chances[level] = shared.moves[states[level], uint64(rival + (int64(level) > rival_level)), move]
+    for level in range(uint64(len(states))):
+        moves = shared.moves[states[level], uint64(rival + (int64(level) > rival_level))]
+        for move in range(uint64(len(moves))):
+            scratch.chances[move * uint64(shared.lanes) + level] = moves[move]
 
 
 @inlined
@@ -250,25 +258,23 @@ def _add_rival(
 def _respond(
     rules: Rules, shared: _Shared, scratch: _Scratch, iterate: np.ndarray, row: int, level: int, step: float
 ) -> None:
-    q_values, profit = scratch.q_values, shared.profits[row, level]
-    for action in range(uint64(rules.costs.shape[1])):
-        total = 0.0
-        for target in range(uint64(rules.widths[level])):
-            total += rules.chances[level, action, target] * scratch.expected[shared.reads[level, target]]
-        q_values[action] = rules.discount * total
+    profit, lanes = shared.profits[row, level], uint64(shared.lanes)
+    first = scratch.after[level]
     if level == 0:
         # Entering is like staying, for a firm whose scrap value is the cost that it saves.
-        staying, (low, high), certain = q_values[0], rules.setup, 0.0
+        staying, (low, high), certain = first, rules.setup, 0.0
     else:
         if rules.efficiency > 0:
-            gain = q_values[1] - q_values[0]
+            gain = scratch.after[lanes + level] - first
             root = np.sqrt(max(rules.efficiency * gain, 1.0))
-            staying = q_values[0] + (root - 1) ** 2 / rules.efficiency
-            wanted, old = (root - 1) / rules.efficiency, iterate[CHOICE, row, level]
+            wanted = (root - 1) * (1 / rules.efficiency)
+            staying, old = first + (root - 1) * wanted, iterate[CHOICE, row, level]
             is_spent = wanted == 0 and old * rules.efficiency < 1e-3
             iterate[CHOICE, row, level] = 0.0 if is_spent else (1 - step) * old + step * wanted
         else:
-            staying = _choose(rules, q_values, iterate, row, level, step)
+            for action in range(uint64(rules.costs.shape[1])):
+                scratch.q_values[action] = scratch.after[action * lanes + level]
+            staying = _choose(rules, scratch.q_values, iterate, row, level, step)
         if not rules.can_exit:
             iterate[VALUE, row, level] = profit + staying
             return
@@ -282,6 +288,8 @@ def _respond(
         value = certain + (surplus * (surplus / spread) / 2 if surplus > 0 else 0.0)
     iterate[VALUE, row, level] = value
     # A proximal step, which damps even where the draw is certain and the best response jumps.
+    if surplus >= spread and iterate[STAY, row, level] == 1:
+        return
     stake = abs(staying) + abs(profit) + abs(shared.ahead[(int64(row) + 1) * shared.lanes + int64(level)])
     inertia = (1 / step - 1) * max(spread, stake / 8)
     wanted = surplus + inertia * iterate[STAY, row, level]
