@@ -17,7 +17,7 @@ from markovgames.runtime.progress import report_progress
 from markovgames.runtime.vectors import dot
 
 MEMORY = 6  # the sweeps that an extrapolation mixes
-_SAMPLE = 4096  # the situations on which it is fitted
+_SAMPLE = 8192  # the situations on which it is fitted
 _RESTART = 32
 _FIRST_STEP = 0.9  # a little short of the best response, which costs nothing and settles more industries
 _PLAY_WEIGHT, _RIDGE = 0.03, 1e-10
