@@ -141,7 +141,7 @@ def test_each_state_is_right_to_its_own_size(solver, seed, widening):
 
 
 @settings(max_examples=20)
-@given(seeds, st.sampled_from(["unreachable", "trap", "row"]), st.sampled_from(["cce", "ce", "nash"]))
+@given(seeds, st.sampled_from(["penalty", "unreachable", "trap", "row"]), st.sampled_from(["cce", "ce", "nash"]))
 def test_games_without_a_discount(seed, widening, concept):
     solved(widened(acyclic_game(seed), seed, widening), concept=concept)
 

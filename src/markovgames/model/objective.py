@@ -128,7 +128,7 @@ class Objective(ABC):
 
         It is the point of their range nearest 0, so it removes an offset but never swamps a small reward.
         """
-        return frozen(np.clip(0.0, *self.reward_range))
+        return frozen(np.maximum(self.reward_range[0], np.minimum(self.reward_range[1], 0)))
 
     @cached_property
     def is_one_signed(self) -> bool:
@@ -199,7 +199,11 @@ class Objective(ABC):
     @cached_property
     def _future(self) -> np.ndarray:
         """The discounted number of steps after the first."""
-        return frozen(self.contraction * annuity(self.contraction, self.longest_play - 1))
+        return frozen(
+            self.contraction * self.effective_horizon
+            if self.is_truncated
+            else np.maximum(self.effective_horizon - 1, 0)
+        )
 
     def residual_bound(self, low: Bound, high: Bound, regret: Bound) -> tuple[Bound, Bound]:
         """What one backup of any values V proves of a stationary policy. Numbers stand for the first player.
