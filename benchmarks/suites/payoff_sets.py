@@ -4,9 +4,10 @@ QuantEcon stops at a change of 1e-7 in average payoffs, which is about our defau
 """
 
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
-from quantecon.game_theory import NormalFormGame, RepeatedGame
+from quantecon.game_theory import NormalFormGame, RepeatedGame, repeated_game
 
 import markovgames as mg
 from benchmarks.measure import duration, header, ratio, row, summary, timed
@@ -38,6 +39,13 @@ def vertices(game, concept="pure"):
     return mg.equilibria.payoff_sets(game, concept).vertices(0)
 
 
+def roomier(update=repeated_game._R):
+    """QuantEcon's update with larger buffers. Where payoffs tie, it writes past the end of its own."""
+    room = np.empty((1000, 2)), np.empty((100_000, 2))
+    return lambda *given: update(*given[:-2], *room)
+
+
+@patch.object(repeated_game, "_R", roomier())
 def repeated_games(rng):
     ratios = []
     RepeatedGame(NormalFormGame(cournot(5)), 0.9).equilibrium_payoffs()

@@ -3,6 +3,7 @@
 import json
 import pickle
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -101,12 +102,14 @@ def test_markov_equilibria_lie_in_the_sets(seed, family, discount):
 @settings(max_examples=25)
 @given(seeds, tied_or_not, st.sampled_from([0.31, 0.53, 0.79]), st.integers(3, 6))
 def test_repeated_games_agree_with_quantecon(seed, family, discount, size):
-    from quantecon.game_theory import NormalFormGame, RepeatedGame
+    from quantecon.game_theory import NormalFormGame, RepeatedGame, repeated_game
     from scipy.spatial import QhullError
 
     table = payoffs(np.random.default_rng(seed), (size, size), family)
+    update, room = repeated_game._R, (np.empty((1000, 2)), np.empty((10_000, 2)))  # with ties it overruns its own
     try:
-        hull = RepeatedGame(NormalFormGame(table.transpose(1, 2, 0)), discount).equilibrium_payoffs()
+        with patch.object(repeated_game, "_R", lambda *given: update(*given[:-2], *room)):
+            hull = RepeatedGame(NormalFormGame(table.transpose(1, 2, 0)), discount).equilibrium_payoffs()
     except (QhullError, ValueError):  # it cannot give a set without an interior
         assume(False)
     vertices = payoff_sets(repeated(table, discount)).vertices(0)

@@ -35,8 +35,9 @@ SHARE, LEAST_SIZE, LARGEST_AIM = range(3)
 
 ROUNDING = 8 * ROUNDOFF  # of one update, as a share of the numbers that it adds up
 FINEST_AIM = 16  # times the rounding
-# Thinning may lose this share of the last sweep's residual, but only a trifle of the aim while polygons are small.
-_THINNING_SHARE, _TRIFLE, SMALL_POLYGON = 0.15, 0.01, 48
+# Thinning may lose this share of the last sweep's residual, but only a trifle of the aim while polygons are small:
+# a repeated game often settles in a few sweeps, and what thinning loses takes many to regain.
+_THINNING_SHARE, _TRIFLE, _FEW_VERTICES = 0.15, 0.01, 48
 _WORK_PER_CALL = 3e6  # in points handled
 
 
@@ -133,8 +134,8 @@ def set_aim(sets: Sets, state: int, rounding: Pair) -> Pair:
 @inlined
 def thinning(sets: Sets, aim: Pair, rounding: Pair) -> float:
     """What an update may lose, as a multiple of its aim."""
-    level = sets.progress[THINNING]
-    level = level if sets.progress[LARGEST] > SMALL_POLYGON and level < np.inf else min(level, _TRIFLE)
+    level, is_small = sets.progress[THINNING], sets.progress[LARGEST] <= _FEW_VERTICES + len(sets.punished) // 4
+    level = min(level, _TRIFLE) if is_small or level == np.inf else level
     return max(level, 2 * rounding[0] / aim[0], 2 * rounding[1] / aim[1])
 
 

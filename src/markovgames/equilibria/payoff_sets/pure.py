@@ -51,7 +51,7 @@ def _update(sets: Sets, state: int, enforces: bool) -> int:
     for joint in range((sets.layer.row_starts[state + 1] - first) * has_successors):
         if sets.live[first + joint]:
             polygon, own = sets.sums[0][: sum_row(sets, sets.outer, first + joint)], sets.roundings[joint]
-            if count + len(polygon) + 8 > len(sets.points) // 2:
+            if count + 4 * len(polygon) + 8 > len(sets.points) // 2:  # rounding can make any edge cross a floor
                 return POINTS
             floors = sets.punished[joint, 0] - own[0], sets.punished[joint, 1] - own[1]
             floors, half = floors if enforces else minmax, sets.points[len(sets.points) // 2 :]
