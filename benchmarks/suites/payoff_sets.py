@@ -71,11 +71,11 @@ def repeated_games(rng):
 
 def stochastic_games(seed):
     random = partial(mg.games.random_game, seed=seed)
-    for concept, sizes in ("pure", (10, 50, 250, 1000)), ("ce", (10, 50, 250)):
+    for concept, sizes in ("pure", (10, 50, 500)), ("ce", (10, 100)):
         yield from ((concept, "random", random(states=states)) for states in sizes)
         yield from ((concept, "random", random(states=sizes[concept == "pure"], discount=d)) for d in (0.8, 0.95, 0.99))
         yield concept, "random, dense", random(states=sizes[concept == "pure"], successors=50)
-        yield concept, "oligopoly", mg.games.oligopoly(levels=5)
+        yield concept, "oligopoly", mg.games.oligopoly()
     yield "pure", "calvano", mg.games.calvano()
 
 

@@ -220,6 +220,7 @@ def test_automata_of_ones_own():
     game = repeated(DILEMMA, 0.9)
     assert grim_trigger(game).perfect_gap == pytest.approx(0, abs=1e-12)
     assert mg.certify(repeated(DILEMMA, 0.4), grim_trigger(game)).gap == pytest.approx(5 + 0.4 / 0.6 - 3 / 0.6)
+    assert grim_trigger(game.replace(objective="average"), 1.0).gap == pytest.approx(2)
     assert grim_trigger(game, 1.0).gap == pytest.approx(20)
     tit_for_tat = mg.Automaton.from_functions(
         game, ("cooperate",) * 2, lambda last, _: last, lambda *seen: seen[2][::-1]
@@ -274,6 +275,7 @@ def test_private_advice_needs_less_patience_than_a_public_lottery():
     [
         (random_game(0, players=3, discount=0.5), {}, "has 3 players"),
         (random_game(0, players=2, discount=[0.5, 0.6]), {}, "equal discounts"),
+        (DILEMMA.replace(objective="average"), {}, "not average reward"),
         (DILEMMA, {}, "not games with a horizon"),
         (repeated(DILEMMA, 0.5), {"concept": "nash"}, "pure, ce"),
         (repeated(DILEMMA, 0.5), {"eps": 1e-18}, "below what floating point"),

@@ -101,6 +101,7 @@ def test_the_check_rejects_a_threat_that_the_leader_would_not_carry_out():
     ("game", "options", "message"),
     [
         (random_game(0, players=3, horizon=1), {}, "has 3 players"),
+        (TEXTBOOK.replace(objective="average"), {}, "not defined for average reward"),
         (TEXTBOOK, {"leader": 2}, "no player 2"),
         (TEXTBOOK, {"concept": "nash", "leader": 0}, "has a leader"),
         (TEXTBOOK, {"select": "gini"}, "leave select out"),

@@ -350,8 +350,6 @@ def certify(
     if isinstance(game.objective, Undiscounted):
         from markovgames.certificate.undiscounted.certificate import certify_undiscounted
 
-        if leader is not None:
-            raise game.objective.refusal("a Stackelberg gap")
         return certify_undiscounted(game, policy, concept, step, threads)
     require_memory(56 * game.num_states * game.num_players, "the certificate", "use a smaller game")
     if leader is not None:

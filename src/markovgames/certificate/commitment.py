@@ -12,7 +12,7 @@ from markovgames.certificate.chains import row_weights
 from markovgames.certificate.evaluation import Evaluation, evaluate
 from markovgames.errors import InvalidInput
 from markovgames.model.game import Game
-from markovgames.model.objective import DIGITS
+from markovgames.model.objective import DIGITS, Undiscounted
 from markovgames.model.policy.policy import Policy
 from markovgames.model.runs import ranges
 from markovgames.runtime.progress import report_progress
@@ -30,6 +30,8 @@ def check_leader(game: Game, concept: str, leader: int | None) -> int | None:
         return None
     if game.num_players != 2:
         raise InvalidInput(f"Stackelberg needs a leader and one follower, and this game has {game.num_players} players")
+    if isinstance(game.objective, Undiscounted):
+        raise game.objective.refusal("a Stackelberg equilibrium")
     return game.spaces.check_player(0 if leader is None else leader)
 
 

@@ -102,3 +102,5 @@ def payoffs(
     if out and automaton:
         automaton.save(out)
         note(f"saved the automaton to {out}")
+    elif out:
+        note(f"there is no automaton, so {out} was not written")

@@ -339,7 +339,7 @@ def _require_supported(game: Game) -> None:
     if not isinstance(game.objective, Discounted):
         raise InvalidInput(
             f"payoff sets are for {Discounted.description}, not {game.objective.description}; to repeat a game "
-            "for ever, use game.replace(horizon=None, discount=0.9)"
+            "for ever, use game.replace(horizon=None, discount=0.9) (--discount)"
         )
     if game.discount[0] != game.discount[1]:
         raise InvalidInput(f"payoff sets need equal discounts, not {game.discount[0]:g} and {game.discount[1]:g}")
