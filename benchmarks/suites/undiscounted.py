@@ -4,6 +4,7 @@ Our time includes the analysis of the graph, the policy and the proof of its bou
 Quantitative Verification Benchmark Set, in the folder `prism` of MARKOVGAMES_SAMPLES.
 """
 
+import multiprocessing
 import os
 import tempfile
 import tracemalloc
@@ -16,6 +17,7 @@ import markovgames as mg
 from benchmarks import prism_models as models
 from benchmarks.measure import duration, header, ratio, row, summary, timed
 
+LIMIT = 20  # seconds for Storm to build and check a model; one that takes longer is left out of the means
 PUBLIC = [
     ("consensus.4", "K=4", 'Pmax=? [ F "finished"&!"agree" ]'),
     ("consensus.4", "K=4", 'R{"steps"}max=? [ F "finished" ]'),
@@ -42,6 +44,7 @@ def cases(folder, seed):
         yield from ((group, name, samples / f"{name}.prism", *rest) for name, *rest in queries)
     own = {
         "grid": models.grid(200, seed),
+        "small lake": models.lake(20, seed),
         "lake": models.lake(60, seed),
         "gambler": models.gambler(2000, 50),
         "jumps": models.jumps(50_000, seed),
@@ -51,12 +54,21 @@ def cases(folder, seed):
     yield from (("others", *written(folder, name, model)) for name, model in own.items())
 
 
-def storm_time(path, constants, text):
+def _storm_time(path, constants, text):
     program = stormpy.parse_prism_program(path)
     program, properties = stormpy.instantiate_constants(program, constants, stormpy.parse_properties(text, program))
     model = stormpy.build_model(program, properties)
     seconds, result = timed(lambda: stormpy.model_checking(model, properties[0]), warm_up=False)
     return seconds, result.get_value(model.initial_states[0])
+
+
+def storm_time(*query):
+    """In a process that can be stopped. Past the limit, the value is None."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        try:
+            return pool.apply_async(_storm_time, query).get(LIMIT)
+        except multiprocessing.TimeoutError:
+            return LIMIT, None
 
 
 def measure(path, constants, text):
@@ -78,9 +90,11 @@ def run(seed):
         for group, name, path, constants, text in cases(folder, seed):
             theirs, value = storm_time(path, constants, text)
             solution, ours, *others = measure(path, constants, text)
-            assert abs(abs(solution.value[0]) - value) <= 2e-6 * value
-            ratios[group].append(theirs / ours), ratios["all"].append(theirs / ours)
-            times = duration(theirs), duration(ours), ratio(theirs / ours), *map(duration, others)
+            times = f"over {LIMIT} s", duration(ours), "", *map(duration, others)
+            if value is not None:
+                assert abs(abs(solution.value[0]) - value) <= 2e-6 * value
+                ratios[group].append(theirs / ours), ratios["all"].append(theirs / ours)
+                times = duration(theirs), duration(ours), ratio(theirs / ours), *times[3:]
             row(name, text.partition("=")[0], f"{solution.game.num_states:,}", *times)
         print()
         for group, values in ratios.items():

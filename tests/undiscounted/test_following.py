@@ -35,6 +35,14 @@ def test_a_horizon_counts_the_moves_to_a_target():
     assert mg.solve(mg.games.big_match().reaching(["won"], player=1)).value.tolist() == [0, 0]
 
 
+def test_targets_in_a_game_whose_actions_change_with_the_step():
+    def step(rewards):
+        return mg.Game.from_rows([[2], [1]], rewards, [[1, 0], [0.5, 0.5], [0, 1]], horizon=1, initial=[1, 0])
+
+    game = mg.Game.from_steps([step([0, -np.inf, 0]), step([0, 0, 0]), step([0, 0, 0])])
+    assert mg.solve(game.reaching([1])).value[0] == pytest.approx(0.75)
+
+
 def test_replace_switches_between_objectives():
     average = mg.games.forest(horizon=4).replace(objective="average")
     assert (average.horizon, average.discount[0], average.replace(initial=None).objective_name) == (None, 1, "average")

@@ -194,7 +194,7 @@ def test_gain_and_bias_with_periods_and_several_classes():
 @pytest.mark.parametrize(
     "game",
     [
-        mg.games.river_swim(states=60),
+        mg.games.river_swim(states=600),
         mg.games.forest(states=30),
         mg.games.nosde(),
         mg.games.river_swim(),

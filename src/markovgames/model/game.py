@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -333,6 +334,9 @@ class Game(Summarized, Immutable):
         prizes = np.where(np.arange(self.num_players) == self.spaces.check_player(player), prize, -prize)
         marks = mark_targets(self.spaces, targets)
         steps = (*self.layers, self.layers[-1]) if self.is_time_varying else self.layers
+        if self.spaces.available is not None:
+            (spaces := copy(self.spaces)).available = frozen(self.spaces.available[[*range(len(self.layers)), -1]])
+            steps = tuple(replace(layer, spaces=spaces) for layer in steps)
         layers = [paying_at_targets(layer, marks, prizes) for layer in steps]
         return Game(layers, 1.0, self.horizon and self.horizon + 1, self.initial, self.estimated)
 

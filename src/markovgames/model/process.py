@@ -130,6 +130,21 @@ def _shortfalls(starts: np.ndarray, probabilities: np.ndarray, ends: np.ndarray)
             ends[row] = 1 - total
 
 
+@kernel
+def _drifts(
+    process: ProcessArrays, values: np.ndarray, noise: np.ndarray, drifts: np.ndarray, doubts: np.ndarray
+) -> None:
+    for state in range(len(values)):
+        for row in range(uint64(process.row_starts[state]), uint64(process.row_starts[state + 1])):
+            drift, doubt = -process.ends[row] * values[state], process.ends[row] * noise[state]
+            for entry in range(process.starts[row], process.starts[row + uint64(1)]):
+                successor, probability = process.successors[entry], process.probabilities[entry]
+                if abs(values[successor] - values[state]) > noise[successor] + noise[state]:
+                    drift += probability * (values[successor] - values[state])
+                    doubt += probability * (noise[successor] + noise[state])
+            drifts[row], doubts[row] = drift, doubt
+
+
 def ending_chances(layer: Layer) -> np.ndarray:
     """(rows,) the chance that play ends. One that the game lists as an outcome keeps all its digits."""
     ends = np.zeros(layer.spaces.num_rows)
@@ -154,11 +169,15 @@ class Process:
     @staticmethod
     def of_player(layer: Layer, player: int, discount: float = 1.0) -> "Process":
         """All of a game's rows, with one player's rewards. A discount is a chance that play ends."""
-        transitions, ends = layer.transitions, ending_chances(layer)
-        if discount < 1:
-            transitions, ends = discount * transitions, 1 - discount + discount * ends
-            transitions.eliminate_zeros()
-        return Process(layer.spaces.row_starts, transitions, np.ascontiguousarray(layer.rewards[:, player]), ends)
+        rewards = np.ascontiguousarray(layer.rewards[:, player])
+        whole = Process(layer.spaces.row_starts, layer.transitions, rewards, ending_chances(layer))
+        return whole if discount == 1 else whole.impatient(1 - discount)
+
+    def impatient(self, chance: float) -> "Process":
+        """With a further chance that play ends in each step."""
+        transitions = (1 - chance) * self.transitions
+        transitions.eliminate_zeros()
+        return Process(self.row_starts, transitions, self.rewards, chance + (1 - chance) * self.ends)
 
     @property
     def size(self) -> int:
@@ -235,13 +254,9 @@ class Process:
 
         A change within the noise counts as none, so that it cannot hide a real one of tiny probability.
         """
-        targets = self.transitions.indices
-        changes, doubts = values[targets] - values[self.sources], noise[targets] + noise[self.sources]
-        is_real = abs(changes) > doubts
-        return (
-            self.expected(changes * is_real) - self.ends * values[self.owners],
-            self.expected(doubts * is_real) + self.ends * noise[self.owners],
-        )
+        drifts, doubts = np.empty((2, len(self.ends)))
+        _drifts(self.arrays, *(np.array(each, float) for each in (values, noise)), drifts, doubts)
+        return drifts, doubts
 
     def best_rows(self, scores: np.ndarray) -> np.ndarray:
         """(states,) the first row with the highest score, or STOP if the state has none."""

@@ -211,6 +211,7 @@ def certify_undiscounted(game: Game, policy: Policy, concept: str, step: int, th
     each = [_judge_player(game, policy, player, swaps, step, responses) for player in range(game.num_players)]
     sums, later, best, doubt = (np.stack(arrays, axis=-1) for arrays in zip(*each, strict=True))
     values, sizes = sums[:, VALUE].copy(), np.maximum(sums[:, SIZE], objective.least_size)
+    sizes = np.where(np.isinf(values), objective.least_reward, sizes)
     if np.isnan(best).any():
         raise InvalidGame("the total reward is not defined: advice can lead both to gains and to losses without end")
     evaluation = Evaluation(values, values, best, difference(best, values), later, doubt, doubt.max(axis=0))

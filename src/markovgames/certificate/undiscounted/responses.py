@@ -4,14 +4,20 @@ from functools import partial
 
 import numpy as np
 
-from markovgames.certificate.undiscounted.stopping import Response, best_stopping, row_errors, row_gains
+from markovgames.certificate.undiscounted.stopping import (
+    Response,
+    best_stopping,
+    iterate_policies,
+    row_errors,
+    row_gains,
+)
 from markovgames.certificate.undiscounted.sums import ERROR, SIZE, VALUE, LongRun
 from markovgames.model.infinities import find_fates
 from markovgames.model.penalties import with_mild_penalties
 from markovgames.model.process import STOP, TIE, Process
 from markovgames.runtime.progress import report_progress
 
-_MOST_ROUNDS = 10_000
+_MOST_ROUNDS, _IMPATIENCE = 1000, 1e-7
 
 
 def best_total(process: Process, usual: np.ndarray, least_size: float) -> Response:
@@ -83,6 +89,9 @@ def _best_gains(process: Process, choices: np.ndarray) -> tuple[np.ndarray, np.n
         seen.add(hash(choices.tobytes()))
         if hash(proposed.tobytes()) in seen or rounds == _MOST_ROUNDS - 1:
             break
+        if rounds == 0:  # a discounted best response is a far better start, and settles in a time that floats can hold
+            proposed = iterate_policies(process.impatient(_IMPATIENCE), np.full(process.size, -np.inf), proposed)[0]
+            seen.clear()
         choices = proposed
         report_progress("finding best responses", rounds)
     # Against the exact relative values, the choice's own rows earn just its gain.

@@ -13,7 +13,7 @@ from markovgames.certificate.undiscounted.sums import ERROR, SIZE, VALUE, totals
 from markovgames.model.graph import strong_components
 from markovgames.model.objective import ROUNDOFF, SMALLEST_VALUE
 from markovgames.model.process import STOP, TIE, Process, ProcessArrays
-from markovgames.model.runs import starts_of
+from markovgames.model.runs import frozen, starts_of
 from markovgames.runtime.compilation import kernel, uint64
 from markovgames.runtime.progress import report_progress
 
@@ -59,15 +59,17 @@ def _sweep(
     return has_changed
 
 
-def _iterate(
+def iterate_policies(
     process: Process, payoffs: np.ndarray, choices: np.ndarray, margins: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    sums = totals(process.chain(choices, payoffs))
+    """A choice that no row beats by its state's margin, which by default is rounding, and what it earns."""
+    sums, order = totals(process.chain(choices, payoffs)), process.components.order
+    orders = order, frozen(order[::-1].copy())  # within a component, gains travel both ways
     for rounds in range(_MOST_ROUNDS):
         values, proposed = sums[:, VALUE].copy(), choices.copy()
         least = TIE * (sums[:, SIZE] - abs(values)).clip(SMALLEST_VALUE) if margins is None else margins
-        for _ in range(_SWEEPS):
-            if not _sweep(process.arrays, process.components.order, payoffs, least, values, proposed):
+        for sweep in range(_SWEEPS):
+            if not _sweep(process.arrays, orders[sweep % 4 == 2], payoffs, least, values, proposed):
                 break
         if (proposed == choices).all() or ((proposed := process.ending_choice(proposed, choices)) == choices).all():
             break
@@ -81,11 +83,11 @@ def _iterate(
 
 def best_stopping(process: Process, payoffs: np.ndarray, start: np.ndarray, least_size: float) -> Response:
     """`payoffs` is -inf where play cannot stop. The choice `start` must be sure to end play."""
-    choices, sums = _iterate(process, payoffs, start)
+    choices, sums = iterate_policies(process, payoffs, start)
     for _ in range(_MOST_ROUNDS):
         if (bolder := _repeating_rare_gains(process, payoffs, choices, sums)) is None:
             break
-        choices, sums = _iterate(process, payoffs, bolder)
+        choices, sums = iterate_policies(process, payoffs, bolder)
     sizes = np.maximum(sums[:, SIZE], least_size)
     with np.errstate(invalid="ignore", over="ignore"):
         return Response(choices, sums, sums[:, ERROR] + _hidden_gains(process, payoffs, choices, sums, sizes))
@@ -161,7 +163,9 @@ def _most_gain(process: Process, payoffs: np.ndarray, sizes: np.ndarray, bonus: 
     scales = sizes[process.owners] * moving
     is_known = np.isfinite(process.rewards)
     near = process.paying(process.rewards + bonus * scales).keeping(is_known & (process.rewards >= -_LOOSE * scales))
-    most = _iterate(near, payoffs.clip(0, 1e300), np.full(process.size, STOP), bonus / 2 * sizes)[1][:, VALUE].copy()
+    most = iterate_policies(near, payoffs.clip(0, 1e300), np.full(process.size, STOP), bonus / 2 * sizes)[1][
+        :, VALUE
+    ].copy()
     failing = process.having(~(row_gains(process, most) <= (4 * TIE * most[process.owners] + SMALLEST_VALUE) * moving))
     if failing.any():
         most[process.attractor(failing)[0]] = np.inf

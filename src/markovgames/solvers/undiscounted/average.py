@@ -1,5 +1,6 @@
 """The best average reward of any process, by Howard's policy iteration for chains with several closed classes."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,11 @@ import numpy as np
 from markovgames.model.process import STOP, TIE, Process
 from markovgames.runtime.deadline import Deadline, OutOfTime
 from markovgames.runtime.progress import report_progress
-from markovgames.solvers.undiscounted.components import best_totals
+from markovgames.solvers.undiscounted.components import Unbounded, best_totals
+
+# Policy iteration can take a round for each state, and meet policies that settle only after astronomical times. So it
+# starts from the best choice under this chance of ending, or goes there after a few rounds.
+_IMPATIENCE, _ROUNDS_FROM_A_GUESS = 1e-7, 4
 
 
 class Gains(NamedTuple):
@@ -22,7 +27,10 @@ def chain_gains(chain: Process, deadline: Deadline) -> Gains:
     stopped = chain.chain(np.where(anchors, STOP, np.arange(chain.size)))
 
     def until_anchor(rewards: np.ndarray) -> np.ndarray:
-        return best_totals(stopped.paying(rewards), deadline, stopped.components, is_bounded=True)[0]
+        with suppress(Unbounded):
+            if np.isfinite(sums := best_totals(stopped.paying(rewards), deadline, stopped.components, True)[0]).all():
+                return sums
+        return np.zeros(chain.size)  # past the range of floating point, which the certificate will show
 
     recurs = chain.closed_classes()[0] & ~anchors
     earned, steps = (
@@ -45,19 +53,25 @@ def average_advantages(process: Process, worth: Gains) -> np.ndarray:
 
 
 def best_gains(process: Process, deadline: Deadline, choices: np.ndarray | None = None) -> tuple[Gains, np.ndarray]:
-    """From a first choice, or the largest rewards. When time runs out, the choice so far."""
-    choices, seen = process.best_rows(process.rewards) if choices is None else choices, set()
+    """From a guess at the choice, if there is one. Raises `OutOfTime` only before it has evaluated any."""
+
+    def patient_choice() -> np.ndarray:
+        return best_totals(process.impatient(_IMPATIENCE), deadline, process.components, is_bounded=True)[1]
+
+    is_guess, seen = choices is not None, set()
+    choices = patient_choice() if choices is None else choices
     worth = chain_gains(process.chain(choices), deadline)
-    while True:
-        advantages = average_advantages(process, worth)
-        advantages[choices] = 0
-        best = process.best_rows(advantages)
-        proposed = np.where(advantages[best] > 0, best, choices)
-        seen.add(hash(choices.tobytes()))
-        if hash(proposed.tobytes()) in seen:
-            return worth, choices
-        try:
+    with suppress(OutOfTime):
+        while True:
+            advantages = average_advantages(process, worth)
+            advantages[choices] = 0
+            best = process.best_rows(advantages)
+            proposed = np.where(advantages[best] > 0, best, choices)
+            seen.add(hash(choices.tobytes()))
+            if hash(proposed.tobytes()) in seen:
+                break
+            if is_guess and len(seen) == _ROUNDS_FROM_A_GUESS:
+                proposed, is_guess, seen = patient_choice(), False, set()
             worth, choices = chain_gains(process.chain(proposed), deadline), proposed
-        except OutOfTime:
-            return worth, choices
-        report_progress("solving", len(seen))
+            report_progress("solving", len(seen))
+    return worth, choices

@@ -44,7 +44,7 @@ _HANDED_OVER, _PAUSED = 3, 4
 _SMALL, _LARGEST_IN_KERNEL, _ROUNDS_IN_KERNEL, _MOST_ROUNDS = 1000, 20_000, 50, 10_000
 _WORK_IN_A_CALL = 5_000_000
 # Sweeps: between two eliminations, for each that improves the choice, and as many as cost about one sparse LU.
-_SWEEPS, _BATCH, _WORTH_SWEEPING = 2, 5, 800
+_SWEEPS, _BATCH, _WORTH_SWEEPING = 3, 5, 800
 _ROUGH, _SETTLED = 0.1, TIE / 16
 
 
@@ -200,7 +200,7 @@ def _prepare(whole: ProcessArrays, states: np.ndarray, values: np.ndarray, has_c
 
 
 @kernel
-def _sweep(part: Part, count: int, floor: float, sweeps: int, improves: bool) -> tuple[int, float]:
+def _sweep(part: Part, count: int, floor: float, sweeps: int, improves: bool, backward: bool) -> tuple[int, float]:
     """Gauss–Seidel sweeps. If one `improves`, it takes each strictly better row.
 
     Returns how many changed the choice, and the largest change of a value in the last, as a share of that value.
@@ -208,7 +208,8 @@ def _sweep(part: Part, count: int, floor: float, sweeps: int, improves: bool) ->
     local, values, changing, largest = part.process, part.chain.values, 0, 0.0
     for _ in range(sweeps):
         has_changed, largest = False, 0.0
-        for state in range(uint64(count)):
+        for place in range(count):
+            state = uint64(count - 1 - place if backward else place)
             first, stop = uint64(local.row_starts[state]), uint64(local.row_starts[state + uint64(1)])
             best = backed_up(part.chain, state)
             needed, choice = best + TIE * (abs(best) + floor), stop
@@ -230,9 +231,9 @@ def _sweep(part: Part, count: int, floor: float, sweeps: int, improves: bool) ->
 
 @kernel
 def _improve(part: Part, count: int, floor: float) -> bool:
-    """From exact values. Returns whether the choice changed."""
+    """From exact values. A last sweep runs backward, so gains travel both ways. Returns whether a choice changed."""
     sweeps, yes = 0, count > 0  # a constant would be compiled for
-    while sweeps < _SWEEPS and _sweep(part, count, floor, int64(yes), yes)[0]:
+    while sweeps < _SWEEPS and _sweep(part, count, floor, int64(yes), yes, sweeps == _SWEEPS - 1)[0]:
         sweeps += 1
     return sweeps > 0
 
@@ -328,8 +329,8 @@ def _relax(part: Part, count: int, floor: float, deadline: Deadline, improves: b
     previous, batch = np.inf, min(_BATCH, 1 + 4 * _WORK_IN_A_CALL // count)
     for done in range(0, most, batch):
         deadline.check()
-        _sweep(part, count, floor, batch - 1, False)
-        changing, change = _sweep(part, count, floor, 1, improves)
+        _sweep(part, count, floor, batch - 1, False, False)
+        changing, change = _sweep(part, count, floor, 1, improves, False)
         if change <= aim and not changing:
             return True
         if improves and not changing and change * min(1, change / previous) ** ((most - done) / batch) > aim:
