@@ -100,6 +100,16 @@ def test_haddad_and_monmeges_chain(size):
     assert proved(mg.Game.from_function(0, [1], step)).value[0] == approx(0.7, rel=1e-9)
 
 
+def test_a_tie_that_is_met_a_billion_times_leaves_fewer_digits():
+    def step(x, _):
+        if abs(x) == 32:
+            return x < 0, None
+        return 0, {-1: 0.7, 1: 0.3} if x == 0 else {x + (1 if x > 0 else -1): 0.5, 0: 0.5}
+
+    with pytest.warns(mg.AccuracyWarning, match="proves only [345] digits"):
+        assert mg.solve(mg.Game.from_function(0, lambda x: [1 + (x == 0)], step)).value[0] == approx(0.7)
+
+
 def test_what_floating_point_cannot_prove_is_refused():
     def step(x, actions):
         if abs(x) == 100:

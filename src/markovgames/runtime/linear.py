@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-_KRYLOV_STEPS, _ROUNDS = 120, 8
+_KRYLOV_STEPS, _ROUNDS = 50, 12
 _FLOOR = 2.0**-49
 
 
@@ -14,6 +14,10 @@ class LibrarySolver:
 
     def __init__(self) -> None:
         self._uses_krylov = True
+
+    @property
+    def has_factors(self) -> bool:
+        return not self._uses_krylov
 
     def set_moves(self, moves: sparse.csr_array) -> None:
         self._moves, self._system = moves, sparse.eye_array(moves.shape[0], format="csr") - moves
@@ -35,7 +39,7 @@ class LibrarySolver:
                 scale = abs(residual).max()
                 rtol = np.clip(noise[is_open].min() / scale / 8, 1e-9, 1e-2)
                 step = bicgstab(self._system, residual / scale, rtol=rtol, maxiter=_KRYLOV_STEPS)[0]
-                if not abs(residual / scale - self._system @ step).max() < 1e3 * rtol**0.7:
+                if not abs(residual / scale - self._system @ step).max() < 0.03:
                     break
                 sums += scale * step
             self._uses_krylov = False

@@ -34,7 +34,7 @@ def _pushed(process: ProcessArrays, row: int, state: int, limits: np.ndarray, si
     if excess <= 1e-310:
         return own
     raised = own + excess / moving
-    raised += 2.0**-52 * abs(raised)
+    raised += (2.0**-44 if reward == 0 else 2.0**-52) * abs(raised)  # a stride levels a plateau in few sweeps
     return max(own, min(raised, highest)) if reward <= 0 else raised
 
 

@@ -45,6 +45,7 @@ _SMALL, _LARGEST_IN_KERNEL, _ROUNDS_IN_KERNEL, _MOST_ROUNDS = 1000, 20_000, 50, 
 _WORK_IN_A_CALL = 5_000_000
 # Sweeps: between two eliminations, for each that improves the choice, and as many as cost about one sparse LU.
 _SWEEPS, _BATCH, _WORTH_SWEEPING = 3, 5, 800
+_BETWEEN_FACTORINGS = 40  # batches
 _ROUGH, _SETTLED = 0.1, TIE / 16
 
 
@@ -333,7 +334,8 @@ def _relax(part: Part, count: int, floor: float, deadline: Deadline, improves: b
         changing, change = _sweep(part, count, floor, 1, improves, False)
         if change <= aim and not changing:
             return True
-        if improves and not changing and change * min(1, change / previous) ** ((most - done) / batch) > aim:
+        is_steady = not changing or (done >= most // 40 and change < _ROUGH**2)
+        if improves and is_steady and change * min(1, change / previous) ** ((most - done) / batch) > aim:
             break
         previous = change or np.inf
     return False
@@ -356,6 +358,7 @@ def _iterate(part: Part, count: int, factors: Factors, floor: float, deadline: D
         return bool(is_endless.any())
 
     if _branches_widely(part, count):
+        library = LibrarySolver() if count > _LARGEST_IN_KERNEL else None
         _relax(part, count, floor, deadline, False, _ROUGH, _WORTH_SWEEPING)
         is_settled = _relax(part, count, floor, deadline, True, _SETTLED, _WORTH_SWEEPING)
         if not keep_ending() and is_settled:
@@ -388,7 +391,10 @@ def _iterate(part: Part, count: int, factors: Factors, floor: float, deadline: D
         if not _improve(part, count, floor):
             return
         if library:
-            _relax(part, count, floor, deadline, True, _SETTLED, _WORTH_SWEEPING // 5)
+            for _ in range(_BETWEEN_FACTORINGS if library.has_factors else 2):
+                deadline.check()
+                _sweep(part, count, floor, _BATCH - 1, False, False)
+                _sweep(part, count, floor, 1, True, False)
 
 
 def _chain_process(chain: Chain, count: int) -> Process:
