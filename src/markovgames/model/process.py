@@ -255,7 +255,7 @@ class Process:
         A change within the noise counts as none, so that it cannot hide a real one of tiny probability.
         """
         drifts, doubts = np.empty((2, len(self.ends)))
-        _drifts(self.arrays, *(np.array(each, float) for each in (values, noise)), drifts, doubts)
+        _drifts(self.arrays, np.array(values, float), np.array(noise, float), drifts, doubts)
         return drifts, doubts
 
     def best_rows(self, scores: np.ndarray) -> np.ndarray:
