@@ -13,13 +13,13 @@ from benchmarks.measure import duration, header, ratio, row, summary, timed
 
 
 def bfgs(actions, transitions, discount, features, counts):
-    """The mean log-likelihood's maximum, from zeros, with differences for the gradient."""
+    """The mean log-likelihood's maximum, from 0.1 for each parameter, with differences for the gradient."""
 
     def loss(params):
         game = mg.Game.from_rows(actions, np.tensordot(params, features, 1), transitions, discount=discount)
         return -counts @ np.log(mg.equilibria.with_shocks(game).policy.marginals()) / counts.sum()
 
-    return minimize(loss, np.zeros(len(features)), method="BFGS").x
+    return minimize(loss, np.full(len(features), 0.1), method="BFGS").x
 
 
 def steady_panel(game, seed, markets, steps=1):

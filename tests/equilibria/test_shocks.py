@@ -195,6 +195,7 @@ def test_analysis_and_simulation_agree_with_the_values(shocks):
         (lambda _: equilibria.follow(coordination, [0, 1, 0], shocks=1), "only rise or only fall"),
         (lambda _: equilibria.follow(coordination, [1, 2], shocks=1).at(3), "between 1 and 2"),
         (lambda _: equilibria.follow(coordination, [1, 2]).at(1.5), "only at the parameters given"),
+        (lambda _: equilibria.follow(lambda n: mg.games.forest(states=n), [3, 4], shocks=1), "every number between"),
         (lambda game: game.at(competiton=1), "did you mean 'competition'"),
         (lambda game: game.at(competition=np.nan), "finite"),
     ],

@@ -131,6 +131,13 @@ def test_a_myopic_choice_is_statsmodels_regression(shocks, link, method):
         assert_allclose(clustered.covariance, theirs.cov_params() * 30 / 29, 1e-5)
 
 
+def test_the_nested_fixed_point_is_not_stranded_past_the_end_of_a_branch():
+    game, policy = duopoly(2)
+    for panel in (sample(game, policy, 5000, seed) for seed in range(6)):
+        efficient, nested = (mg.estimate(game, game.features, panel, each, shocks="normal") for each in ("epl", "nfxp"))
+        assert nested.log_likelihood >= efficient.log_likelihood - 1e-6
+
+
 def test_clusters_see_through_repeated_lines():
     game, policy = duopoly()
     panel = sample(game, policy, 2000)

@@ -121,15 +121,17 @@ def factorise(feedback: sparse.csr_array, deadline: Deadline) -> Solver:
 def _factorise_dense(feedback: sparse.csr_array) -> Solver:
     from scipy.linalg import lapack
 
-    size, matrix = feedback.shape[0], -feedback.toarray(order="F")
+    # LAPACK wants columns, and the rows as they lie are the columns of the transpose, so that is what it factorises.
+    size, matrix = feedback.shape[0], feedback.toarray().T
+    np.negative(matrix, out=matrix)
     matrix.flat[:: size + 1] += 1
     factors, pivots, _ = lapack.dgetrf(matrix, overwrite_a=True)
 
     def solve(source: np.ndarray, transposed: bool = False) -> np.ndarray:
         if source.ndim == 1 or size > _ALWAYS_DENSE:
-            return lapack.dgetrs(factors, pivots, source, transposed)[0]
+            return lapack.dgetrs(factors, pivots, source, not transposed)[0]
         # Several columns would wake OpenBLAS's threads however small the system, and on a busy machine those spin.
-        return np.array([lapack.dgetrs(factors, pivots, column, transposed)[0] for column in source.T]).T
+        return np.array([lapack.dgetrs(factors, pivots, column, not transposed)[0] for column in source.T]).T
 
     return solve
 

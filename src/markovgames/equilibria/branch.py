@@ -286,6 +286,13 @@ class _Curve:
             found.stats["distance"] = distance(found.policy, previous.marginals())
         return found
 
+    def _game_at(self, parameter: float) -> Game:
+        try:
+            return self._make_game(parameter)
+        except InvalidInput as cause:
+            between = f"with shocks, there must be a game at every number between {self.first:g} and {self.last:g}"
+            raise InvalidInput(f"{between}, but at {parameter!r}: {cause}") from cause
+
     def _problem_of(self, game: Game) -> tuple[Problem, np.ndarray]:
         """The part of a game that is traced, and what its values lack."""
         request, offset = self._request._replace(game=game, start=None), np.zeros(game.num_players)
@@ -307,8 +314,8 @@ class _Curve:
             shift = offset - self._offset
             return problem.q_values(strategy, values - shift) + shift[problem.players]
 
-        problem, offset = self._problem_of(self._make_game(here))
-        drift = q_values_in(*self._problem_of(self._make_game(nearby))) - q_values_in(problem, offset)
+        problem, offset = self._problem_of(self._game_at(here))
+        drift = q_values_in(*self._problem_of(self._game_at(nearby))) - q_values_in(problem, offset)
         solver = ShockSolver(problem, self._start.shocks)
         local = solver.path.point(point[: problem.size], values - (offset - self._offset), solver.stop)
         correction, direction = (

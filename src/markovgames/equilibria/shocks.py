@@ -75,10 +75,10 @@ class ShockSolver:
         """Where damped best responses lead, and whether they settled."""
         problem, values = self.problem, self.problem.zero_values()
         record, idle = np.inf, 0
-        while idle < _PATIENCE and record > 1e-12:
+        while idle < _PATIENCE and record > _SETTLED / 10:
             problem.deadline.check()
             q_values = problem.mirror(problem.q_values(strategy, values))
-            response = self.path.law.choose(problem, (q_values - problem.maxima(q_values)[problem.cells]) / self.scales)
+            response = self.path.law.choose(problem, q_values / self.scales)
             values = self.path.earnings(response, q_values).reshape(values.shape)
             change, strategy = abs(response.strategy - strategy).max(), (strategy + response.strategy) / 2
             record, idle = (change, 0) if 0 < change < record / 2 else (record, idle + 1)

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import ArpackError
+from threadpoolctl import ThreadpoolController
 
 from markovgames.certificate.shocks import ShockCertificate, certify_shocks
 from markovgames.equilibria.requests import nash_request
@@ -38,6 +39,8 @@ from markovgames.solvers.stationary.problem import Problem
 _UNLIKELY, _FORBIDDEN = 500, 1e8
 
 
+# NumPy and SciPy each have a pool of BLAS threads. Used in turn on small systems, they spin against each other.
+@ThreadpoolController().wrap(limits=1, user_api="blas")
 def estimate(
     game: Game,
     features: Mapping[str, Quantity],

@@ -17,7 +17,8 @@ from markovgames.solvers.stationary.homotopy.laws import Choices
 _SETTLED = 1e-7  # the most that a log-probability moves in the last iteration
 _NEGLIGIBLE = 1e-9  # a probability whose logarithm does not count in that
 _MOST_EPL_ITERATIONS, _MOST_NPL_ITERATIONS = 200, 2000
-_NEAR, _MEMORY = 0.3, 5
+_NEAR, _NEARER = 0.3, 0.05  # moves below which Anderson's method starts, and a factorisation may be kept
+_MEMORY = 5
 
 
 class Start(NamedTuple):
@@ -107,7 +108,7 @@ def _iterate_epl(model: Model, likelihood: Likelihood, start: Start) -> tuple[Fi
     guess, share, previous = start.linear, 1.0, np.inf
     history: deque[tuple[Linear, np.ndarray]] = deque(maxlen=_MEMORY)
     for iteration in range(1, _MOST_EPL_ITERATIONS + 1):
-        linear = model.newton_step(guess)
+        linear = model.newton_step(guess, previous <= _NEARER)
         fit = _refit(likelihood, linear)
         changes = _changes(model.law.choose(model.problem, guess.indices), fit.choices)
         linear, change = linear.at(fit.params), abs(changes).max()

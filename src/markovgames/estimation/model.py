@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.linalg import norm
 from scipy import sparse
 
 from markovgames.equilibria.shocks import ShockSolver
@@ -10,6 +11,8 @@ from markovgames.estimation.likelihood import NoEstimate
 from markovgames.model.shocks import Shocks
 from markovgames.solvers.stationary.newton import Chains
 from markovgames.solvers.stationary.problem import Problem
+
+_DRIFT = 0.03
 
 
 class Linear(NamedTuple):
@@ -59,25 +62,36 @@ class Model:
         indices = (np.column_stack([rewards, features]) + value_jacobian @ values) / self.solver.scales[:, None]
         return _finite(Linear(params, indices[:, 0], indices[:, 1:], values[:, 0], values[:, 1:]))
 
-    def newton_step(self, guess: Linear) -> Linear:
-        """Where one step on the equilibrium conditions leads, which is linear in the parameters too."""
+    def newton_step(self, guess: Linear, is_near: bool = False) -> Linear:
+        """Where one step on the equilibrium conditions leads, which is linear in the parameters too.
+
+        A guess that `is_near` the last one uses its factorisation, for as long as the slopes show that the Jacobian
+        has barely changed. Each such step refines the guess's slopes, so they still converge to the exact ones.
+        """
         path = self.solver.path
+        path.eliminator.keeps_factors = is_near
         point = path.point(guess.indices, guess.values, self.solver.stop)
         self._move_to(guess.params, strategy := path.strategy(point))
-        return self._with_slopes(point + np.append(path.linearise(point)[0], 0), strategy)
+        linear = self._with_slopes(point + np.append(path.linearise(point)[0], 0), strategy, guess)
+        if not is_near:
+            self._factorised_slopes = linear.slopes
+        elif (norm(linear.slopes - self._factorised_slopes, axis=0) > _DRIFT * norm(linear.slopes, axis=0)).any():
+            return self.newton_step(guess)
+        return linear
 
     def equilibrium(self, guess: Linear) -> Linear | None:
         """The one that Newton's method finds from the guess, with its derivatives in the parameters."""
         path = self.solver.path
+        path.eliminator.keeps_factors = False
         point = path.point(guess.indices, guess.values, self.solver.stop)
         self._move_to(guess.params, path.strategy(point))
         point, is_settled = self.solver.newton(point)
-        return self._with_slopes(point, path.strategy(point)) if is_settled else None
+        return self._with_slopes(point, path.strategy(point), guess) if is_settled else None
 
-    def _with_slopes(self, point: np.ndarray, strategy: np.ndarray) -> Linear:
+    def _with_slopes(self, point: np.ndarray, strategy: np.ndarray, guess: Linear) -> Linear:
         """By the implicit function theorem, with the Jacobian of the last Newton step."""
         path = self.solver.path
-        slopes, value_slopes = path.eliminator.respond(self.expected_features(strategy))
+        slopes, value_slopes = path.eliminator.respond(self.expected_features(strategy), guess.value_slopes)
         return _finite(Linear(self.params, point[: len(strategy)], slopes, path.values(point).ravel(), value_slopes))
 
     def feedback(self, params: np.ndarray, strategy: np.ndarray, values: np.ndarray) -> "sparse.linalg.LinearOperator":

@@ -116,7 +116,12 @@ def _eliminate(at: Conditions, action_starts: np.ndarray, edge_starts: np.ndarra
 
 
 class Eliminator:
-    """Keeps the matrices' patterns from one step to the next."""
+    """Keeps the matrices' patterns from one step to the next.
+
+    While `keeps_factors` is set, it also keeps the last factorisation, so that its answers are only approximate.
+    """
+
+    keeps_factors = False
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
@@ -145,17 +150,25 @@ class Eliminator:
         problem, out = self._problem, self._out
         problem.deadline.check()
         _eliminate(conditions, problem.game.spaces.action_starts, problem.edges[0], out)
-        self._solve = factorise(self._feedback, problem.deadline)
+        if not self.keeps_factors:
+            self._solve = factorise(self._feedback, problem.deadline)
         values = self._solve(out.sources)
         self._value_jacobian.data = conditions.value_jacobian
         return problem.mirror(out.steps + self._responses @ (self._value_jacobian @ values)), problem.mirror_cells(
             values
         )
 
-    def respond(self, changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How z and the values move, under the last conditions solved, with `changes` (entries, k) in the Q-values."""
+    def respond(self, changes: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How z and the values move, under the last conditions solved, with `changes` (entries, k) in the Q-values.
+
+        With kept factors, it improves on a `guess` of the values' move.
+        """
         problem, players = self._problem, self._problem.game.num_players
         sizes = problem.widths.repeat(players)
         pattern = ranges(problem.firsts[::players].repeat(players), sizes), starts_of(sizes)
-        values = self._solve(sparse.csr_array((self._out.earnings, *pattern)) @ changes)
+        sources = sparse.csr_array((self._out.earnings, *pattern)) @ changes
+        if self.keeps_factors:
+            values = guess + self._solve(sources + self._feedback @ guess - guess)
+        else:
+            values = self._solve(sources)
         return self._responses @ (changes + self._value_jacobian @ values), values
