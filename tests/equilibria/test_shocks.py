@@ -184,6 +184,15 @@ def test_analysis_and_simulation_agree_with_the_values(shocks):
     assert stats.ks_2samp(draws[1, enters], first["shock_firm1"][first["a_firm1"] == 1]).pvalue > 0.001
 
 
+def test_shocks_end_where_undiscounted_play_is_absorbed():
+    game = mg.Game.from_rows([[2], [1]], [1, 2, 0], [[0, 1]] * 3, discount=1)
+    found = equilibria.with_shocks(game)
+    assert_allclose(found.values[:, 0], [np.logaddexp(1, 2) + np.euler_gamma, 0])
+    rewards = game.rewards + mg.analysis.expected_shocks(game, found.policy)
+    assert_allclose(mg.analysis.discounted_sum(game, found.policy, rewards), found.value)
+    assert (mg.simulate(game, found.policy, 3, start=0, shocks=1)["u_0"] != 0).tolist() == [True, False, False]
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

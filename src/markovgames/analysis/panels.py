@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from markovgames.analysis.arguments import check_start, check_steps
-from markovgames.analysis.shocks import chances_by_row, draw_shocks
+from markovgames.analysis.shocks import chances_by_row, draw_shocks, rows_with_shocks
 from markovgames.certificate.certificate import require_game, require_markov
 from markovgames.errors import InvalidPolicy
 from markovgames.model.availability import played_rows
@@ -110,7 +110,8 @@ def simulate(
         report_progress("simulating", lines, None if game.can_terminate else episodes * steps)
     frame = _frame(game.spaces, _Block(*map(np.concatenate, zip(*blocks, strict=True))))
     if isinstance(shocks, Shocks):
-        drawn = draw_shocks(shocks, chances[frame["row"].to_numpy()], rng)
+        rows = frame["row"].to_numpy()
+        drawn = rows_with_shocks(game)[rows] * draw_shocks(shocks, chances[rows], rng)
         for name, column in zip(map(label_text, game.players), drawn.T, strict=True):
             frame[f"u_{name}"] += column
             frame.insert(len(frame.columns) - 2, f"shock_{name}", column)

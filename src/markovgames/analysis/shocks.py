@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from markovgames.certificate.shocks import choice_probabilities, shock_if_chosen
+from markovgames.certificate.shocks import choice_probabilities, has_shocks, shock_if_chosen
 from markovgames.model.game import Game
 from markovgames.model.policy.policy import Policy
 from markovgames.model.shocks import Shocks, ShocksLike, check_shocks
@@ -27,7 +27,12 @@ def expected_shocks(game: Game, policy: Policy, shocks: ShocksLike = "logit") ->
     ndarray, shape (rows, players)
     """
     chances, shocks = chances_by_row(game, policy), check_shocks(shocks, game.spaces)
-    return shocks.mean + shocks.scale * shock_if_chosen(shocks.law, chances)
+    return rows_with_shocks(game) * (shocks.mean + shocks.scale * shock_if_chosen(shocks.law, chances))
+
+
+def rows_with_shocks(game: Game) -> np.ndarray:
+    """(rows, 1)"""
+    return has_shocks(game).repeat(np.diff(game.spaces.row_starts))[:, None]
 
 
 def chances_by_row(game: Game, policy: Policy) -> np.ndarray:

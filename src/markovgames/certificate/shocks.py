@@ -18,7 +18,8 @@ from markovgames.certificate.chains import discounted_sums
 from markovgames.certificate.gap import GapKind, MeasuredGap
 from markovgames.errors import InvalidPolicy
 from markovgames.model.game import Game
-from markovgames.model.objective import DIGITS, ROUNDOFF
+from markovgames.model.graph import absorbing_states
+from markovgames.model.objective import DIGITS, ROUNDOFF, TotalReward
 from markovgames.model.policy.play import first_step, play_summary
 from markovgames.model.policy.policy import Policy
 from markovgames.model.shocks import Shocks
@@ -169,6 +170,13 @@ def choice_probabilities(game: Game, policy: Policy) -> np.ndarray:
     return policy.marginals()
 
 
+def has_shocks(game: Game) -> np.ndarray:
+    """(states,) all but those in which undiscounted play is absorbed, and so has ended."""
+    if isinstance(game.objective, TotalReward):
+        return ~absorbing_states(game.layer())
+    return np.ones(game.num_states, bool)
+
+
 def shock_if_chosen(law: str, probabilities: np.ndarray) -> np.ndarray:
     """The mean shock of an action when it is chosen, at scale 1 and mean 0. It is 0 for one that never is."""
     chances = np.where(probabilities > 0, probabilities, 1.0)
@@ -238,6 +246,7 @@ def certify_shocks(game: Game, policy: Policy, shocks: Shocks) -> ShockCertifica
             decisions, shocks.law, shocks.scale[player], shocks.mean[player], objective.effective_horizon[player]
         )
     values, gaps, residuals, sizes, errors = tables
+    values *= has_shocks(game)[:, None]
     errors += objective.rounding_at(sizes)
     return ShockCertificate(game, policy, shocks, values, choice_values, gaps, residuals, sizes, errors)
 

@@ -82,6 +82,7 @@ class ParametricGame(Game):
             horizon=game.horizon,
             initial=game.initial,
             estimated=game.estimated,
+            objective_name=game.objective_name,
         )
 
     def at(self, params: Mapping[str, float] | None = None, /, **named: float) -> "ParametricGame":
