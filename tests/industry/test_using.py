@@ -154,6 +154,8 @@ def test_the_commands_take_an_industry(cli, tmp_path):
         ("analyze", SMALL, policy, "--deviate", "a=b", "--deviate is not served"),
         ("learn", SMALL, "--episodes", 5, "is an industry"),
         ("equilibria", SMALL, "is an industry"),
+        ("payoffs", SMALL, "is an industry"),
+        ("solve", SMALL, "--objective", "average", "'objective'"),
     ]:
         status, _, errors = cli(*command)
         assert status == 2 and message in errors

@@ -67,7 +67,7 @@ def payoffs(
         return output.json_text(result.to_dict()) if as_json else output.summary_text(result.summary(show))
 
     def search() -> tuple[Any, str]:
-        game = options.open_game(game_file, "0.5", None, terminating, start)
+        game = options.open_game(game_file, "0.5", None, terminating, start, industries=False)
         path: Any = sustain and (
             options.open_policy(Path(sustain), game)
             if Path(sustain).is_file()
@@ -80,7 +80,7 @@ def payoffs(
         return found.automaton, text_of(found)
 
     def compute() -> tuple[Any, str]:
-        game = options.open_game(game_file, discount, None, terminating, start)
+        game = options.open_game(game_file, discount, None, terminating, start, industries=False)
         game = game.replace(horizon=None) if game.horizon == 1 and discount else game
         marks: dict[str, Any] = {path.name: options.open_policy(path, game) for path in mark or []}
         weights, point = options.parse_numbers(best, "--best"), options.parse_numbers(attain, "--attain")
