@@ -16,6 +16,7 @@ from markovgames.runtime.compilation import inlined, kernel, uint64
 
 # Sweeps of one component, and all the work in sweeps of the whole process.
 _MOST_SWEEPS, _MOST_WORK, _FREE_WORK = 3000, 40, 3_000_000
+_PLATEAU = 2.0**-40
 
 
 @inlined
@@ -34,8 +35,9 @@ def _pushed(process: ProcessArrays, row: int, state: int, limits: np.ndarray, si
     if excess <= 1e-310:
         return own
     raised = own + excess / moving
-    raised += (2.0**-44 if reward == 0 else 2.0**-52) * abs(raised)  # a stride levels a plateau in few sweeps
-    return max(own, min(raised, highest)) if reward <= 0 else raised
+    raised += 2.0**-52 * abs(raised)
+    # A row that pays nothing cannot lead above its highest successor. Going there at once levels a plateau quickly.
+    return max(own, highest) if reward <= 0 and highest < raised + _PLATEAU * abs(raised) else raised
 
 
 @kernel
