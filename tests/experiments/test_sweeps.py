@@ -160,7 +160,7 @@ def test_what_cannot_reach_a_worker_fails_only_its_own_runs():
 
 
 def test_a_failed_run_leaves_counts_whole_and_a_bad_address_is_named(cli, tmp_path):
-    (spec := tmp_path / "spec.toml").write_text('game = "forest"\ntask = "solve"\ngrid.discount = [0.5, 1]')
+    (spec := tmp_path / "spec.toml").write_text('game = "forest"\ntask = "solve"\ngrid.discount = [0.5, 1.5]')
     status, text, notes = cli("sweep", spec, "--out", tmp_path, "--workers", 1)
     assert (status, text.split()[-1], "1 run failed" in notes) == (0, "-", True)
     assert ",policy-iteration,1," in (tmp_path / "results.csv").read_text()

@@ -135,7 +135,7 @@ def test_observations_are_numbered_as_digits(seed):
         (lambda: "FrozenLake-v1", {}, "expected a Game, a Simulator"),
         (lambda: gymnasium.make("CartPole-v1"), {}, "whole numbers"),
         (lambda: gymnasium.make("Blackjack-v1"), {}, "pass horizon= or discount="),
-        (lambda: gymnasium.make("CliffWalking-v1"), {}, "discount below 1 or a horizon"),
+        (lambda: gymnasium.make("CliffWalking-v1"), {}, "give a horizon, or a discount below 1"),
         (lambda: gymnasium.make("Blackjack-v1"), {"horizon": 3}, "pass reward_range="),
         (lambda: gymnasium.wrappers.FlattenObservation(gymnasium.make("Taxi-v4")), {}, "more than 1,000,000 states"),
     ],
