@@ -41,7 +41,7 @@ class _Shared(NamedTuple):
     is_stale: np.ndarray  # (rows,) to be set for those whose play is changed between sweeps
     # What the blocks publish:
     ahead: np.ndarray  # flat (1 + rows + 1, lanes) values before the common shock; in lane 0, a new firm's
-    moves: np.ndarray  # (levels + 1, rows, 1 + width) the chance that a firm's slot is next empty, and of each target
+    moves: np.ndarray  # (states, firms, 1 + width) the chance that a slot is next empty, and of each target
 
 
 class _Scratch(NamedTuple):
@@ -62,7 +62,7 @@ class GaussSeidel:
         lanes, width = -(-size // LANES) * LANES, rules.targets.shape[1]
         self._outcomes = 1 + sum(industry.outcomes)
         lists = (8 * lanes + 4) * self._outcomes * min(threads, _PARTS)
-        require_memory(lists + 8 * (1 + width) * rows * size, "listing the ways that rivals move", SMALLER)
+        require_memory(lists + 8 * (1 + width) * industry.states.size, "listing the ways that rivals move", SMALLER)
         rivals = structures.states[-rows:, 1:]  # of a firm at the top, which may have any
         lowered = structures.rank(rivals - (rivals > 1))
         level, action, target = np.nonzero(rules.chances)
@@ -82,7 +82,7 @@ class GaussSeidel:
             weights.ravel(),
             np.ones(rows, bool),
             aligned_zeros((rows + 2) * lanes),
-            np.zeros((size, rows, 1 + width)),
+            np.zeros((*industry.states.shape, 1 + width)),
         )
         self.profits, self.is_stale = self._shared.profits, self._shared.is_stale
         self._scratch: dict[int, _Scratch] = {}
@@ -148,7 +148,7 @@ def _sweep(
                     _publish_values(rules, shared, iterate[VALUE], shared.raised[entry])
             if phase or shared.is_stale[row]:
                 shared.is_stale[row] = False
-                _publish_moves(rules, shared, iterate, uint64(row))
+                _publish_moves(structures, rules, shared, iterate, row)
         finish_ticket(tickets)
 
 
@@ -167,10 +167,14 @@ def _publish_values(rules: Rules, shared: _Shared, values: np.ndarray, row: int)
 
 
 @inlined
-def _publish_moves(rules: Rules, shared: _Shared, iterate: np.ndarray, row: int) -> None:
-    for level in range(uint64(len(shared.moves))):
-        stay = iterate[STAY, row, level]
-        shared.moves[level, row, 0] = 1 - stay
+def _publish_moves(structures: Structures, rules: Rules, shared: _Shared, iterate: np.ndarray, index: int) -> None:
+    """Each firm's chances go to the first slot at its level."""
+    row, states = uint64(index), structures.insertions[structures.offsets[len(structures.offsets) - 2] + index]
+    for level in range(uint64(len(states))):
+        slot, state, stay = uint64(0), states[level], iterate[STAY, row, level]
+        for rival in range(uint64(shared.rivals.shape[1])):
+            slot += uint64(shared.rivals[row, rival] > int64(level))
+        shared.moves[state, slot, 0] = 1 - stay
         odds = rules.efficiency * iterate[CHOICE, row, level]
         failure = stay / (1 + odds)
         for target in range(uint64(rules.targets.shape[1])):
@@ -180,7 +184,7 @@ def _publish_moves(rules: Rules, shared: _Shared, iterate: np.ndarray, row: int)
                 chance = 0.0
                 for action in range(rules.costs.shape[1]):
                     chance += stay * iterate[CHOICE + action, row, level] * rules.chances[level, action, target]
-            shared.moves[level, row, target + uint64(1)] = chance
+            shared.moves[state, slot, target + uint64(1)] = chance
 
 
 @inlined  # as a subroutine, it takes twice as long
@@ -192,7 +196,7 @@ def _update(
     first, stop = 0, 1
     for rival in range(len(rivals)):
         if rival == 0 or rivals[rival] != rivals[rival - 1]:
-            _gather_moves(structures, shared, scratch, states, rival, rivals[rival])
+            _gather_moves(shared, scratch, states, rival, rivals[rival])
         first, stop = stop, _add_rival(structures, rules, scratch, lanes, first, stop, rival, rivals[rival])
     for shift in range(len(shared.shifts)):
         for lane in range(0, lanes, LANES):
@@ -213,13 +217,10 @@ def _update(
 
 
 @inlined
-def _gather_moves(
-    structures: Structures, shared: _Shared, scratch: _Scratch, states: np.ndarray, rival: int, rival_level: int
-) -> None:
+def _gather_moves(shared: _Shared, scratch: _Scratch, states: np.ndarray, rival: int, rival_level: int) -> None:
     """Fill `chances` (1 + width, lanes). The rival is one slot further along where the firm is above it."""
     for level in range(uint64(len(states))):
-        its_row = structures.rivals[states[level], uint64(rival + (int64(level) > rival_level))]
-        moves = shared.moves[uint64(rival_level), its_row]
+        moves = shared.moves[states[level], uint64(rival + (int64(level) > rival_level))]
         for move in range(uint64(len(moves))):
             scratch.chances[move * uint64(shared.lanes) + level] = moves[move]
 
