@@ -166,7 +166,8 @@ def thin_hull(
             stack[depth, 3], stack[depth, 4] = stop, -1
             continue
         if dx != 0 or dy != 0:
-            order = max(order, edge_order(quadrant, dx, dy))
+            # Edges in one line still get distinct orders, by which a vertex of a sum names those of its parts.
+            order = max(np.nextafter(order, np.inf), edge_order(quadrant, dx, dy))
             put(hull, size, (start[0], start[1], order))
             tags[size], size = start[2], size + 1
         start, error, first, depth = end, max(error, distance), int64(stack[depth, 4]), depth - 1
