@@ -87,6 +87,14 @@ def test_every_vertex_certifies_and_pure_payoffs_are_correlated_ones(seed, famil
             assert (abs(correlated.nearest(vertex, state) - vertex) <= (pure.eps + correlated.eps)[state]).all()
 
 
+def test_promises_along_a_straight_frontier_are_kept():
+    """Many divisions of the monopoly's profit lie in one line, and some stay as vertices."""
+    quantities = np.arange(13.0)
+    profits = quantities[:, None] * (12 - quantities[:, None] - quantities)
+    sets = payoff_sets(repeated([profits, profits.T], 0.5), "ce")
+    assert sets.gap <= sets.eps.max()
+
+
 @settings(max_examples=30)
 @given(seeds, tied_or_not, discounts)
 def test_markov_equilibria_lie_in_the_sets(seed, family, discount):
@@ -261,6 +269,20 @@ def test_least_discounts():
     assert least_discount(remembering, ("cooperate", "cooperate"), accuracy=0.02).discount == 0.5
     with pytest.raises(mg.NotConverged, match="time limit"):
         least_discount(DILEMMA, payoffs=[2, 2], time_limit=1e-9)
+
+
+@pytest.mark.parametrize("concept", ["pure", "ce"])
+@pytest.mark.parametrize(("level", "accuracy"), [(1, 1e-8), (1e3, 1e-4), (1e6, 1e-4)])
+def test_the_least_discount_is_accurate_when_a_deviation_gains_little(level, accuracy, concept):
+    table = np.array([[level + 2, 0], [level + 3, level]])
+    found = least_discount(matrix_game([table, table.T]), (0, 0), concept=concept, accuracy=accuracy)
+    assert found.below < 1 / 3 <= found.discount <= found.below + accuracy
+
+
+def test_average_payoffs_of_a_game_that_ends_are_sought_between_the_powers_of_two():
+    game = mg.Game.from_rows([[2, 2]], DILEMMA.rewards, np.full((4, 1), 0.9), discount=0.5, terminating=True)
+    found = least_discount(game, payoffs=[2.55, 2.55], accuracy=1e-3)  # too high from a discount of 0.64 on
+    assert found.discount == pytest.approx(0.5 / 0.9, abs=1e-3)
 
 
 def test_private_advice_needs_less_patience_than_a_public_lottery():

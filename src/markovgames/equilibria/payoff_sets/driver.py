@@ -35,18 +35,25 @@ def state_graph(game: Game) -> sparse.csr_array:
 class Iteration:
     """The polygons of all states, from the hull of the rewards on. Payoffs are `offset` + `scale` × theirs.
 
-    It aims at gaps of `eps`, or else at the share `digits` of the size of each state's payoffs. Unless it `enforces`
-    incentives, it finds the feasible payoffs.
+    It aims at gaps of `eps`, or else at the share `digits` of the size of each state's payoffs, times `fineness`.
+    Unless it `enforces` incentives, it finds the feasible payoffs.
     """
 
     def __init__(
-        self, game: Game, correlated: bool, digits: float, eps: np.ndarray | None = None, enforces: bool = True
+        self,
+        game: Game,
+        correlated: bool,
+        digits: float,
+        eps: np.ndarray | None = None,
+        enforces: bool = True,
+        fineness: float = 1.0,
     ) -> None:
         objective, spaces, states = game.objective, game.spaces, game.num_states
         self.game, self.correlated, self.horizon = game, correlated, float(objective.effective_horizon[0])
         self.offset, self.scale = objective.offset, np.ldexp(1.0, np.frexp(objective.unit)[1])
         default = objective.default_eps if digits == DIGITS else np.full(2, np.inf)
-        self.digits, self.largest_eps = (digits, default) if eps is None else (np.inf, eps)
+        self.digits = fineness * digits if eps is None else np.inf
+        self.largest_eps: np.ndarray = fineness * default if eps is None else eps
         self._enforces, gain = enforces, GAIN_PER_RESIDUAL * self.horizon
         accuracy = (
             np.full(2, self.digits / gain),

@@ -1,21 +1,21 @@
 """`least_discount`: how patient the players must be to sustain an outcome."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from markovgames.certificate.certificate import require_game, require_markov
-from markovgames.equilibria.payoff_sets.sets import CONCEPTS, check_pair, payoff_sets
-from markovgames.errors import InvalidInput, InvalidPolicy, NotConverged
+from markovgames.equilibria.payoff_sets.sets import CONCEPTS, DEFAULT_DIGITS, PayoffSets, check_pair, find_sets
+from markovgames.errors import InvalidInput, InvalidPolicy, NotConverged, require_choice
 from markovgames.model.game import Game
 from markovgames.model.labels import label_text
 from markovgames.model.policy.policy import Policy
 from markovgames.model.summary import Summarized, Summary
 from markovgames.model.validation import as_numbers
-from markovgames.runtime.deadline import Deadline
+from markovgames.runtime.deadline import Deadline, OutOfTime
 from markovgames.simulation.automaton import Automaton
 from markovgames.solvers.solve import SEARCH_SECONDS
 
@@ -23,6 +23,7 @@ from markovgames.solvers.solve import SEARCH_SECONDS
 _PATIENT = [1 - 2.0**-power for power in range(1, 11)]
 _GRID = sorted({*(step / 32 for step in range(32)), *_PATIENT})
 _FINEST = 1e-9
+_EXACT, _REFINEMENT = 1e-10, 30  # a gap's share of the payoffs that counts as none, and how much finer each round is
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,38 +125,65 @@ def least_discount(
         None if payoffs is None else check_pair(payoffs, "payoffs"),
     )
     deadline, horizon = Deadline(SEARCH_SECONDS if time_limit is None else time_limit), game.horizon
-    best = LeastDiscount(None, None, None, concept)
+    require_choice("concept", concept, CONCEPTS)
+    best, digits = LeastDiscount(None, None, None, concept), DEFAULT_DIGITS[concept]
+    # Both are multiples of the default eps: what the sets aim at, and by how much `best.automaton` falls short.
+    fineness = shortfall = 1.0
 
-    def attempt(discount: float) -> LeastDiscount:
+    def attempt(discount: float) -> None:
+        nonlocal best, shortfall
         patient = game.replace(discount=discount, horizon=None if horizon == 1 else horizon)
-        sets = payoff_sets(patient, concept, time_limit=max(deadline.remaining, 1e-9))
-        starts = np.flatnonzero(game.initial) if state is None else sets.check_state(state)
-        automaton = None
-        if averages is not None and sets.contains(averages / (1 - discount), state):
-            automaton = sets.attain(averages / (1 - discount), state)
-        elif policy is not None and not sets.is_empty[starts].any():
-            automaton = enforced if sets.is_within_eps(enforced := sets.enforce(policy, state)) else None
-        if automaton is None:
-            return LeastDiscount(best.discount, discount, best.automaton, concept)
-        return LeastDiscount(discount, best.below, automaton, concept)
-
-    ladder = iter([0.0, *_PATIENT] if game.num_states == 1 else _GRID)
-    while True:
-        if best.discount is None:
-            discount = next(ladder, None)
-        else:
-            is_done = best.below is None or best.discount - best.below <= accuracy
-            discount = None if is_done else (best.discount + (best.below or 0)) / 2
-        if discount is None:
-            return best
         try:
-            if not deadline.passed:
-                best = attempt(discount)
-                continue
-        except NotConverged as failure:
-            if not deadline.passed:
-                raise NotConverged(f"at discount {discount:g}, {failure}", best) from None
-        raise NotConverged(f"the time limit of {deadline.seconds:g} s passed; so far: {best._finding}", best)
+            deadline.check()
+            sets = find_sets(patient, concept, None, deadline, fineness)
+            automaton, error = _sustain(sets, policy, None if averages is None else averages / (1 - discount), state)
+        except (NotConverged, OutOfTime) as failure:
+            late = f"the time limit of {deadline.seconds:g} s passed; so far: {best._finding}"
+            raise NotConverged(late if deadline.passed else f"at discount {discount:g}, {failure}", best) from None
+        if automaton is not None:
+            best, shortfall = LeastDiscount(discount, best.below, automaton, concept), fineness * min(error, 1)
+        elif discount == best.discount:
+            best = LeastDiscount(None, discount, None, concept)
+        else:
+            best = replace(best, below=discount)
+
+    def search(ladder: list[float]) -> float | None:
+        for discount in ladder:
+            if best.discount is None:
+                attempt(discount)
+        while best.discount is not None and best.below is not None and best.discount - best.below > accuracy:
+            attempt((best.discount + best.below) / 2)
+        return best.discount
+
+    grid = [0.0, *_PATIENT] if game.num_states == 1 and (averages is None or not game.can_terminate) else _GRID
+    found = search(grid)
+    # A gap within eps may be real, and is worth much discount where little is at stake in a deviation. So an answer
+    # that is not exact must withstand finer sets.
+    while found is not None and shortfall * digits > _EXACT:
+        fineness = max(min(shortfall / _REFINEMENT, accuracy / 10 / digits), _EXACT / digits / 2)
+        attempt(found)
+        steps = found + 0.9 * accuracy * 4.0 ** np.arange(15)
+        before, found = found, search(sorted(each for each in {*grid, *steps.tolist()} if found < each <= grid[-1]))
+        if found is not None and found - before <= accuracy:
+            break
+    return best
+
+
+def _sustain(
+    sets: PayoffSets, policy: Policy | None, values: np.ndarray | None, state: int | None
+) -> tuple[Automaton | None, float]:
+    """The automaton that sustains an outcome to within eps, if there is one, and its error as a share of eps."""
+    if policy is not None:
+        starts = np.flatnonzero(sets.game.initial) if state is None else sets.check_state(state)
+        if sets.is_empty[starts].any() or not sets.is_within_eps(automaton := sets.enforce(policy, state)):
+            return None, np.inf
+        error = 0.0
+    elif values is not None and sets.contains(values, state):
+        automaton = sets.attain(values, state)
+        error = (abs(automaton.value - values) / sets.eps[sets.check_state(state)]).max()
+    else:
+        return None, np.inf
+    return automaton, max(error, (automaton.certificate.gaps[:, :2] / sets.eps[automaton.states]).max())
 
 
 def _as_policy(game: Game, path: Policy | Sequence[Hashable]) -> Policy:

@@ -28,7 +28,7 @@ from markovgames.solvers.solve import SEARCH_SECONDS, check_eps, solve
 
 CONCEPTS = {"pure": "pure actions with public randomisation", "ce": "correlated actions"}
 # Correlated sets can be curved, so that two more digits take ten times the vertices.
-_DIGITS = {"pure": DIGITS, "ce": 1e-4}
+DEFAULT_DIGITS = {"pure": DIGITS, "ce": 1e-4}
 _FEASIBLE_DIGITS = 1e-4
 _SMOOTHING = 0.5  # the share of eps by which a vertex must stand out to be reported
 
@@ -379,11 +379,15 @@ def payoff_sets(
     >>> sets.best([1, 1]).value.round(6)
     array([30., 30.])
     """
+    return find_sets(game, concept, eps, Deadline(SEARCH_SECONDS if time_limit is None else time_limit))
+
+
+def find_sets(game: Game, concept: str, eps: ArrayLike | None, deadline: Deadline, fineness: float = 1.0) -> PayoffSets:
+    """`payoff_sets`, with the default accuracy multiplied by `fineness`."""
     _require_supported(game)
     require_choice("concept", concept, CONCEPTS)
-    deadline, digits = Deadline(SEARCH_SECONDS if time_limit is None else time_limit), _DIGITS[concept]
-    asked = None if eps is None else check_eps(eps, game)
-    iteration = Iteration(game, concept == "ce", digits, asked)
+    asked, digits = None if eps is None else check_eps(eps, game), DEFAULT_DIGITS[concept]
+    iteration = Iteration(game, concept == "ce", digits, asked, fineness=fineness)
     if (provable := iteration.provable_share) > FEWEST_DIGITS:
         raise InvalidInput(
             f"floating point cannot prove three digits of the sets: each step's rounding error counts "
@@ -402,5 +406,5 @@ def payoff_sets(
         reason = f"floating point cannot prove three digits of the sets; {TOO_UNEVEN}"
         raise NotConverged(reason, replace(sets, converged=False))
     if asked is None and provable > digits:
-        warnings.warn(f"floating point proves only {-np.log10(provable):.0f} digits of the sets", AccuracyWarning, 2)
+        warnings.warn(f"floating point proves only {-np.log10(provable):.0f} digits of the sets", AccuracyWarning, 3)
     return sets
