@@ -6,6 +6,7 @@ Half of the games have penalties, unreachable states or rewards of mixed sizes, 
 import argparse
 import multiprocessing
 import sys
+import warnings
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -16,7 +17,7 @@ import naive
 from markovgames.model.objective import Discounted, TotalReward
 from sample_games import FAMILIES, POLICY_KINDS, WIDENINGS, acyclic_game, random_game, random_policy, widened
 
-OUTCOMES = ("solved", "not selected", "not converged", "wrong")
+OUTCOMES = ("solved", "warned", "not selected", "not converged", "wrong")
 
 
 def pick(rng, choices, weights=None):
@@ -71,7 +72,7 @@ def faults(game, policy, concept, solution=None):
     certificate, eps = mg.certify(game, policy, concept), game.objective.default_eps
     checks = {
         "certified values": abs(certificate.values - values) <= eps,
-        "certified gaps": abs(certificate.gaps - gaps) <= eps / 20,
+        "certified gaps": abs(certificate.gaps - gaps) <= eps / 20 + 1e-14 * abs(gaps),
     }
     if solution is not None:
         checks["gap within the bound"] = gaps <= solution.bounds + eps / 100
@@ -108,17 +109,22 @@ def trial(seed):
         # A cut policy has thousands of steps at higher discounts, which is too many for fractions.
         game = game.replace(discount=np.where(game.discount < 1, np.minimum(game.discount, 0.9), 1))
         kind, check = pick(rng, WIDENINGS), exact_faults
-        game = widened(game, seed, "state" if kind == "joint" and isinstance(game.objective, TotalReward) else kind)
+        # Without a discount, a penalty in the absorbing state would make values infinite.
+        game = widened(
+            game, seed, "state" if kind in ("joint", "penalty") and isinstance(game.objective, TotalReward) else kind
+        )
     options, outcome = draw_options(rng, game), "solved"
     try:
-        solution = mg.solve(game, threads=1, **options)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", mg.AccuracyWarning)
+            solution = mg.solve(game, threads=1, **options)
     except mg.NotConverged as error:
         solution, outcome = error.solution, "not selected" if "not a selected one" in str(error) else "not converged"
     found = check(game, solution.policy, options["concept"], solution if outcome == "solved" else None)
     found += check(game, random_policy(seed, game, pick(rng, POLICY_KINDS), 2), pick(rng, ["cce", "ce"]))
     if options.get("stationary") and outcome == "solved" and not solution.policy.is_stationary:
         found.append("stationarity")
-    outcome = "wrong" if found else outcome
+    outcome = "wrong" if found else "warned" if caught and outcome == "solved" else outcome
     method = f"{options['method']}, on request" if "method" in options else solution.method
     return method, kind, outcome, f"seed {seed}: {outcome} {', '.join(found)}: {kind} {game!r} {options}"
 
@@ -135,7 +141,7 @@ def main():
         for method, kind, outcome, description in pool.imap_unordered(trial, seeds, 10):
             counts[method][outcome] += 1
             counts[f"all {kind} games"][outcome] += 1
-            if outcome in OUTCOMES[2:]:
+            if outcome in OUTCOMES[3:]:
                 print(description, flush=True)
     for method, count in sorted(counts.items()):
         print(f"{method}: " + ", ".join(f"{count[outcome]:,} {outcome}" for outcome in OUTCOMES))

@@ -9,6 +9,8 @@ from scipy import sparse
 
 import exact
 import markovgames as mg
+from markovgames.solvers import mdp
+from markovgames.solvers.accuracy import Target
 from sample_games import (
     WIDENINGS,
     acyclic_game,
@@ -305,3 +307,14 @@ def test_a_lone_player_heads_for_a_distant_goal(cells, goal, discount):
     solution = mg.solve(mg.Game.from_rows([[2]] * cells, rewards, np.eye(cells)[targets], discount=discount))
     assert solution.policy.marginals()[1::2].all()
     assert solution.values[0, 0] == pytest.approx(goal * discount ** (cells - 1) / (1 - discount), rel=1e-3)
+
+
+def test_it_warns_if_only_the_differences_on_a_plateau_are_unproved(monkeypatch):
+    game = mg.Game.from_rows([[2], [1]], [1e9, 1e9 + 1, -1e9], np.eye(2)[[0, 0, 1]], discount=0.5)
+    first = mg.Policy.pure(game, [[0], [0]])
+    monkeypatch.setattr(mdp._Optimality, "policy", lambda self, _: mg.Policy.pure(self._game, 0 * self._game.actions))
+    monkeypatch.setattr(Target, "review", lambda *_, **__: True)
+    with pytest.warns(mg.AccuracyWarning, match="nearly equal") as caught:
+        solution = mg.solve(game)
+    assert caught[0].filename == __file__
+    assert mg.report.verdict(solution).holds and not mg.certify(game, first).verdict().holds

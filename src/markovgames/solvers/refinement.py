@@ -5,6 +5,7 @@ those are gone. Penalised actions go before it starts. If its answer then fails 
 those are solved again as a game of their own, in which leaving them pays the values already found.
 """
 
+import inspect
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -131,6 +132,11 @@ def _solve_by_parts(request: Request, solver: Solver, solution: Solution) -> Sol
 def _accepted(solution: Solution, deadline: Deadline) -> Solution:
     """The solution with the eps that it meets, if it meets its tolerances."""
     game, certificate, excess = solution.game, solution.certificate, _excess(solution)
+    if solution.asked is None and excess.max() > 1 and game.objective.plateau:
+        plain = game.objective.tolerances(certificate.sizes)
+        if (certificate.bounds <= plain).all():
+            _warn("the values are proved to six digits, but not the differences between rewards that are nearly equal")
+            return solution.updated(asked=plain, eps=plain.max(axis=0))
     state, player = divmod(worst := int(excess.argmax()), game.num_players)
     shares = certificate.bounds / certificate.sizes
     if solution.asked is not None:
@@ -152,13 +158,19 @@ def _accepted(solution: Solution, deadline: Deadline) -> Solution:
             "Raise time_limit." if deadline.passed else "Raise eps, or try another method.",
         )
     if solution.asked is None and shares.max() > DIGITS:
-        warnings.warn(
+        _warn(
             f"floating point proves only {-np.log10(shares.max()):.0f} digits of the values, since each step's "
-            f"rounding error counts {game.objective.effective_horizon.max():.3g} times over",
-            AccuracyWarning,
-            stacklevel=7,
+            f"rounding error counts {game.objective.effective_horizon.max():.3g} times over"
         )
     return solution.updated(eps=np.maximum(solution.tolerances.max(axis=0), solution.bounds))
+
+
+def _warn(message: str) -> None:
+    """The warning points at the caller's own line, whichever way led here."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals["__name__"].startswith("markovgames."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, AccuracyWarning, stacklevel=level)
 
 
 def _require_provable(game: Game, eps: np.ndarray, rounding: np.ndarray) -> None:
