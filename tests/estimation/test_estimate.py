@@ -1,3 +1,5 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import optimize
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import markovgames as mg
 from markovgames.estimation import methods
@@ -136,6 +139,51 @@ def test_the_nested_fixed_point_is_not_stranded_past_the_end_of_a_branch():
     for panel in (sample(game, policy, 5000, seed) for seed in range(6)):
         efficient, nested = (mg.estimate(game, game.features, panel, each, shocks="normal") for each in ("epl", "nfxp"))
         assert nested.log_likelihood >= efficient.log_likelihood - 1e-6
+
+
+def test_intervals_cover_near_a_fork():
+    """The information alone gives intervals that cover in about half of these samples."""
+    game, policy = duopoly(4)
+    panels = [sample(game, policy, 20_000, seed) for seed in range(30)]
+    fits = [mg.estimate(game, game.features, panel, shocks="normal") for panel in panels]
+    assert np.mean([abs(fit.params.competition - 2.4) < 1.96 * fit.standard_errors.competition for fit in fits]) > 0.85
+    fit, panel = next(pair for pair in zip(fits, panels, strict=True) if pair[0].is_near_fork)
+    assert "near a fold or fork" in str(fit) and fit.to_dict()["is_near_fork"]
+    assert_allclose(mg.estimate(game, game.features, panel, "nfxp", shocks="normal").covariance, fit.covariance, 1e-4)
+    assert not mg.estimate(game, game.features, sample(*duopoly(), 20_000), shocks="normal").is_near_fork
+
+
+@pytest.mark.compiled
+def test_npl_is_refused_where_a_small_sample_hides_its_instability():
+    game, policy = solved("entry_exit", competition=2.5)
+    messages = []
+    for seed in range(8):
+        with pytest.raises(mg.NotConverged, match="unstable here") as caught:
+            mg.estimate(game, game.features, sample(game, policy, 1600, seed), "npl")
+        messages.append(str(caught.value))
+    assert any("spectral radius of 0." in message for message in messages)
+    game, policy = solved("entry_exit")
+    assert mg.estimate(game, game.features, sample(game, policy, 1600), "npl").method == "npl"
+
+
+def test_calls_that_overlap_leave_the_blas_threads_as_they_were():
+    game, policy = duopoly()
+    panel, entered = sample(game, policy, 500), [threading.Event(), threading.Event()]
+
+    def fit(number, wait):
+        def feature(state, actions):
+            entered[number].set()
+            wait()
+            return actions
+
+        return mg.estimate(game, {"profit": feature}, panel, shocks="normal")
+
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(2) as pool:
+        before = threadpool_info()
+        first = pool.submit(fit, 0, lambda: entered[1].wait(60))
+        entered[0].wait(60)
+        pool.submit(fit, 1, first.result).result()
+        assert all(library in threadpool_info() for library in before)
 
 
 def test_clusters_see_through_repeated_lines():

@@ -1,7 +1,9 @@
 """`estimate`: checks the arguments, runs a method on the part of the game that matters, and certifies its answer."""
 
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import ContextDecorator
 from os import PathLike
 
 import numpy as np
@@ -39,8 +41,29 @@ from markovgames.solvers.stationary.problem import Problem
 _UNLIKELY, _FORBIDDEN = 500, 1e8
 
 
-# NumPy and SciPy each have a pool of BLAS threads. Used in turn on small systems, they spin against each other.
-@ThreadpoolController().wrap(limits=1, user_api="blas")
+class _OneBlasThread(ContextDecorator):
+    """NumPy and SciPy each have a pool of BLAS threads. Used in turn on small systems, they spin against each other.
+
+    The limit is the whole process's, so of calls that overlap, the first sets it and the last lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._pools, self._lock, self._calls = ThreadpoolController().select(user_api="blas"), threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._calls:
+                self._limit = self._pools.limit(limits=1)
+            self._calls += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._calls -= 1
+            if not self._calls:
+                self._limit.restore_original_limits()
+
+
+@_OneBlasThread()
 def estimate(
     game: Game,
     features: Mapping[str, Quantity],
@@ -85,7 +108,7 @@ def estimate(
     InvalidInput
         If a line has an unknown label or a missing cell, or the data cannot identify some parameters. It names them.
     NotConverged
-        If the method did not converge, or is NPL at an unstable fixed point.
+        If the method did not converge, or is NPL and its fixed point may be unstable.
 
     Examples
     --------
@@ -126,7 +149,7 @@ def estimate(
             start = set_out(
                 model, likelihood, first_stage(likelihood, labels, regressors, shortfalls[kept] <= _UNLIKELY)
             )
-            fit, influence, iterations = METHODS[method](model, likelihood, start)
+            fit, influence, iterations, is_near_fork = METHODS[method](model, likelihood, start)
     except (NoEstimate, OutOfTime, np.linalg.LinAlgError, ArpackError) as failure:
         reason = str(failure) or f"the time limit of {time_limit:g} s passed"
         last = known.at(dict(zip(names, model.params.tolist(), strict=True)))
@@ -156,6 +179,7 @@ def estimate(
         float(row_counts.sum()),
         cluster,
         clusters,
+        is_near_fork,
     )
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 
 from markovgames.errors import InvalidInput
 from markovgames.estimation.first_stage import FirstStage
@@ -19,6 +20,9 @@ _NEGLIGIBLE = 1e-9  # a probability whose logarithm does not count in that
 _MOST_EPL_ITERATIONS, _MOST_NPL_ITERATIONS = 200, 2000
 _NEAR, _NEARER = 0.3, 0.05  # moves below which Anderson's method starts, and a factorisation may be kept
 _MEMORY = 5
+_MARGIN = 1.96  # standard errors within which the truth is taken to lie
+_AMPLIFIED = 5.0  # the factor on the information, from the players' reactions to each other, that prompts a probe
+_BENT = _MARGIN / 4  # standard errors by which the equilibrium leaves its tangent at the margin, if it folds there
 
 
 class Start(NamedTuple):
@@ -34,6 +38,7 @@ class Fitted(NamedTuple):
     fit: Fit
     influence: np.ndarray  # (entries, parameters) how much one more choice of each would move the estimate
     iterations: int
+    is_near_fork: bool = False
 
 
 def set_out(model: Model, likelihood: Likelihood, first: FirstStage) -> Start:
@@ -55,11 +60,8 @@ def two_step(model: Model, likelihood: Likelihood, start: Start) -> Fitted:
 
 def npl(model: Model, likelihood: Likelihood, start: Start) -> Fitted:
     """Aguirregabiria and Mira's nested pseudo-likelihood repeats the two-step fit with the fitted probabilities."""
-    if model.problem.game.num_players > 1 and (radius := npl_radius(model, likelihood, start)) >= 1:
-        raise NoEstimate(
-            f"NPL's fixed point is unstable here, with a spectral radius of {radius:.3g}, so its iterations lead away "
-            'from the consistent estimate; use method="epl"'
-        )
+    if model.problem.game.num_players > 1:
+        _require_stable(model, likelihood, start)
     fit = start.fit
     for iteration in range(1, _MOST_NPL_ITERATIONS + 1):
         linear = model.best_response(fit.params, fit.choices.strategy)
@@ -73,12 +75,33 @@ def npl(model: Model, likelihood: Likelihood, start: Start) -> Fitted:
     raise NoEstimate(f'it did not settle in {_MOST_NPL_ITERATIONS:,} iterations; use method="epl"')
 
 
-def npl_radius(model: Model, likelihood: Likelihood, start: Start) -> float:
-    """The spectral radius of one NPL iteration, at the efficient estimate."""
+def _require_stable(model: Model, likelihood: Likelihood, start: Start) -> None:
+    """The samples in which an unstable fixed point looks stable are biased, so the radius must be clearly below 1."""
+    efficient, linear, _ = _iterate_epl(model, likelihood, start)
+    if (radius := _npl_radius(model, likelihood, linear)) >= 1:
+        raise NoEstimate(
+            f"NPL's fixed point is unstable here, with a spectral radius of {radius:.3g}, so its iterations lead away "
+            'from the consistent estimate; use method="epl"'
+        )
+    if (likelihood.counts % 1).any():  # shares of a population have no sampling error
+        return
+    information = likelihood.expected_products(efficient.choices, efficient.scores, efficient.scores)
+    axes = np.linalg.inv(np.linalg.cholesky(information))  # each is one standard error long
+    nudge = min(0.1, 0.01 / abs(efficient.scores @ axes.T).max())
+    changes = [_npl_radius(model, likelihood, linear.at(linear.params + nudge * axis)) - radius for axis in axes]
+    if radius + _MARGIN * (error := np.linalg.norm(changes) / nudge) >= 1:
+        raise NoEstimate(
+            f"NPL's fixed point may be unstable here: its spectral radius of {radius:.3g} has a standard error of "
+            f'{error:.2g}, and NPL is biased unless it is below 1; use method="epl"'
+        )
+
+
+def _npl_radius(model: Model, likelihood: Likelihood, linear: Linear) -> float:
+    """The spectral radius of one NPL iteration at this equilibrium."""
     from scipy.sparse.linalg import LinearOperator, eigs
 
-    efficient, linear, _ = _iterate_epl(model, likelihood, start)
-    choices, slopes = efficient.choices, model.best_response(efficient.params, efficient.choices.strategy).slopes
+    choices = model.law.choose(model.problem, linear.indices)
+    slopes = model.best_response(linear.params, choices.strategy).slopes
     feedback, scores = (
         model.feedback(linear.params, choices.strategy, linear.values),
         likelihood.scores(choices, slopes),
@@ -93,14 +116,34 @@ def npl_radius(model: Model, likelihood: Likelihood, start: Start) -> float:
     if abs(iterate(iterate(guess))).max() < 1e-9:  # ARPACK fails if the players do not affect each other
         return 0.0
     operator = LinearOperator(feedback.shape, iterate, dtype=float)
-    return float(abs(eigs(operator, 1, v0=guess, tol=1e-4, return_eigenvectors=False)[0]))
+    return float(abs(eigs(operator, 1, v0=guess, tol=1e-6, return_eigenvectors=False)[0]))
 
 
 def epl(model: Model, likelihood: Likelihood, start: Start) -> Fitted:
     """Dearing and Blevins's efficient pseudo-likelihood fits each Newton step toward an equilibrium."""
     fit, linear, iterations = _iterate_epl(model, likelihood, start)
+    return _at_maximum(model, likelihood, start, fit, linear, iterations)
+
+
+def _at_maximum(
+    model: Model, likelihood: Likelihood, start: Start, fit: Fit, linear: Linear, iterations: int
+) -> Fitted:
+    """Near a fold or fork the information is huge and misleads. The two-step method's errors do not depend on it."""
     likelihood.require_identified(linear.slopes, start.sizes)
+    if model.problem.game.num_players > 1 and _is_near_fork(model, likelihood, start, fit, linear):
+        return Fitted(fit, two_step(model, likelihood, start).influence, iterations, True)
     return Fitted(fit, _influence(likelihood, fit, fit.scores, fit.scores), iterations)
+
+
+def _is_near_fork(model: Model, likelihood: Likelihood, start: Start, fit: Fit, linear: Linear) -> bool:
+    """Whether the equilibrium bends within the margin, along the axis that the players' reactions amplify most."""
+    direct = likelihood.scores(fit.choices, start.linear.slopes)
+    shares, axes = eigh(*(likelihood.expected_products(fit.choices, each, each) for each in (direct, fit.scores)))
+    if shares[0] * _AMPLIFIED > 1:
+        return False
+    tangents = [linear.at(linear.params + side * _MARGIN * axes[:, 0]) for side in (1, -1)]
+    bends = likelihood.scores(fit.choices, np.column_stack([model.correction(each) for each in tangents]))
+    return not (likelihood.expected_products(fit.choices, bends, bends).diagonal() <= _BENT**2).all()
 
 
 def _iterate_epl(model: Model, likelihood: Likelihood, start: Start) -> tuple[Fit, Linear, int]:
@@ -162,12 +205,11 @@ def nfxp(model: Model, likelihood: Likelihood, start: Start) -> Fitted:
         # The two-step fit has shown that the parameters are finite, so a flat likelihood means a wrong branch.
         with suppress(NoEstimate, InvalidInput):
             if solve(last.params):
-                fits.append((likelihood.maximise(solve, last.params, start.linear.slopes), last.slopes))
+                fits.append((likelihood.maximise(solve, last.params, start.linear.slopes), last))
     if not fits:
         raise NoEstimate("no equilibrium near the data led to a maximum of the likelihood")
-    fit, slopes = fits[-1] if fits[-1][0].log_likelihood > fits[0][0].log_likelihood + 1e-6 else fits[0]
-    likelihood.require_identified(slopes, start.sizes)
-    return Fitted(fit, _influence(likelihood, fit, fit.scores, fit.scores), trials)
+    fit, linear = fits[-1] if fits[-1][0].log_likelihood > fits[0][0].log_likelihood + 1e-6 else fits[0]
+    return _at_maximum(model, likelihood, start, fit, model.newton_step(linear), trials)
 
 
 def _changes(before: Choices, after: Choices) -> np.ndarray:

@@ -68,11 +68,8 @@ class Model:
         A guess that `is_near` the last one uses its factorisation, for as long as the slopes show that the Jacobian
         has barely changed. Each such step refines the guess's slopes, so they still converge to the exact ones.
         """
-        path = self.solver.path
-        path.eliminator.keeps_factors = is_near
-        point = path.point(guess.indices, guess.values, self.solver.stop)
-        self._move_to(guess.params, strategy := path.strategy(point))
-        linear = self._with_slopes(point + np.append(path.linearise(point)[0], 0), strategy, guess)
+        point = self._point(guess, is_near)
+        linear = self._with_slopes(point + np.append(self.solver.path.linearise(point)[0], 0), self.strategy, guess)
         if not is_near:
             self._factorised_slopes = linear.slopes
         elif (norm(linear.slopes - self._factorised_slopes, axis=0) > _DRIFT * norm(linear.slopes, axis=0)).any():
@@ -81,12 +78,19 @@ class Model:
 
     def equilibrium(self, guess: Linear) -> Linear | None:
         """The one that Newton's method finds from the guess, with its derivatives in the parameters."""
+        point, is_settled = self.solver.newton(self._point(guess, False))
+        return self._with_slopes(point, self.solver.path.strategy(point), guess) if is_settled else None
+
+    def correction(self, guess: Linear) -> np.ndarray:
+        """(entries,) how far the indices are from an equilibrium, by one step with the last factorisation."""
+        return self.solver.path.linearise(self._point(guess, True))[0][: len(guess.indices)]
+
+    def _point(self, guess: Linear, keeps_factors: bool) -> np.ndarray:
         path = self.solver.path
-        path.eliminator.keeps_factors = False
+        path.eliminator.keeps_factors = keeps_factors
         point = path.point(guess.indices, guess.values, self.solver.stop)
         self._move_to(guess.params, path.strategy(point))
-        point, is_settled = self.solver.newton(point)
-        return self._with_slopes(point, path.strategy(point), guess) if is_settled else None
+        return point
 
     def _with_slopes(self, point: np.ndarray, strategy: np.ndarray, guess: Linear) -> Linear:
         """By the implicit function theorem, with the Jacobian of the last Newton step."""

@@ -44,6 +44,9 @@ class Estimate(Summarized):
         The column by which the standard errors are clustered.
     clusters : int or None
         How many there are.
+    is_near_fork : bool
+        Whether the equilibrium folds or forks within sampling error. The maximum of the likelihood is then far from
+        normal, and `covariance` is the two-step method's, which is wider.
     """
 
     params: pd.Series
@@ -56,6 +59,7 @@ class Estimate(Summarized):
     observations: float
     cluster: str | None
     clusters: int | None
+    is_near_fork: bool
 
     @property
     def standard_errors(self) -> pd.Series:
@@ -83,6 +87,7 @@ class Estimate(Summarized):
     def facts(self) -> Facts:
         """The model, the method, the fit and the check of its equilibrium, in a line each."""
         clustered = f"clustered by {name(self.cluster)} ({counted(self.clusters or 0, 'cluster')})"
+        widened = "; the two-step method's, since the equilibrium is near a fold or fork" if self.is_near_fork else ""
         equilibrium = self.equilibrium
         return [
             ("Game", game_line(self.game)),
@@ -90,7 +95,7 @@ class Estimate(Summarized):
             ("Method", f"{_TITLES[self.method]}, in {counted(self.iterations, 'iteration')}"),
             ("No. Observations", f"{self.observations:,.10g}"),
             ("Log-Likelihood", f"{self.log_likelihood:,.3f}"),
-            ("Covariance Type", clustered if self.cluster else "nonrobust"),
+            ("Covariance Type", (clustered if self.cluster else "nonrobust") + widened),
             ("Nash gap", f"{equilibrium.perfect_gap:.3g} from the worst state ({equilibrium.gap_kind}, with shocks)"),
         ]
 
@@ -104,7 +109,7 @@ class Estimate(Summarized):
 
     def to_dict(self) -> dict[str, Any]:
         """The method, the fit, the estimates and their standard errors."""
-        fields = "method", "iterations", "observations", "log_likelihood", "cluster", "clusters"
+        fields = "method", "iterations", "observations", "log_likelihood", "cluster", "clusters", "is_near_fork"
         return {
             **{field: getattr(self, field) for field in fields},
             **self.shocks.to_dict(self.game.spaces),
