@@ -20,7 +20,7 @@ _NO_EFFECT = 1e-9  # of a parameter's effect on Q-values, what rounding may leav
 _NO_INFORMATION = 1e-9  # about the variance of the choices that tell of a parameter
 _SHORT_STEP = 0.3  # a move of the indices that needs no trust region
 _SETTLED = 1e-8
-_MOST_STEPS = 200
+_MOST_STEPS, _MOST_PLAIN_STEPS = 200, 6
 
 
 class NoEstimate(Exception):
@@ -80,12 +80,13 @@ class Likelihood:
 
     def maximise_linear(self, params: np.ndarray, indices: np.ndarray, slopes: np.ndarray) -> Fit:
         """For indices that are these at `params`, and linear: a conditional logit or a probit."""
-        return self.maximise(lambda trial: (indices + slopes @ (trial - params), slopes), params, slopes)
+        return self.maximise(lambda trial: (indices + slopes @ (trial - params), slopes), params, slopes, 10.0)
 
-    def maximise(self, model: IndexModel, start: np.ndarray, slopes: np.ndarray) -> Fit:
+    def maximise(self, model: IndexModel, start: np.ndarray, slopes: np.ndarray, longest_step: float = 0.0) -> Fit:
         """Fisher scoring, in a trust region while its steps are long. `slopes` are typical ones.
 
-        It works in coordinates in which a step of 1 moves the indices of the choices seen by about 1.
+        It works in coordinates in which a step of 1 moves the indices of the choices seen by about 1. Up to
+        `longest_step`, a step that raises the likelihood is taken as it is.
         """
         if not len(start) and (found := model(start)):
             return self.at(start, *found)
@@ -110,8 +111,13 @@ class Likelihood:
             return memory[key]
 
         place = np.zeros(len(start))
-        _, _, gradient, hessian = evaluate(place)
-        if np.linalg.norm(np.linalg.solve(hessian + 1e-14 * np.eye(len(place)), gradient)) > _SHORT_STEP:
+        for _ in range(_MOST_PLAIN_STEPS):  # which spare most fits the trust region's overhead
+            _, loss, gradient, hessian = evaluate(place)
+            step = np.linalg.solve(hessian + 1e-14 * np.eye(len(place)), gradient)
+            if not _SHORT_STEP < np.linalg.norm(step) <= longest_step or not evaluate(place - step)[1] < loss:
+                break
+            place = place - step
+        if np.linalg.norm(step) > _SHORT_STEP:
             place = optimize.minimize(
                 lambda trial: evaluate(trial)[1:3],
                 place,

@@ -12,7 +12,7 @@ from markovgames.model.shocks import Shocks
 from markovgames.solvers.stationary.newton import Chains
 from markovgames.solvers.stationary.problem import Problem
 
-_DRIFT = 0.03
+_DRIFT = 0.1
 
 
 class Linear(NamedTuple):
@@ -34,19 +34,34 @@ class Model:
     """`features` is (parameters, rows, players). `params` and `strategy` are the last that were tried."""
 
     def __init__(self, problem: Problem, shocks: Shocks, features: np.ndarray) -> None:
-        self.problem, self.solver, self._features = problem, ShockSolver(problem, shocks), features
+        self.problem, self.solver, self._features = (
+            problem,
+            ShockSolver(problem, shocks),
+            np.ascontiguousarray(features.T),
+        )
         self.law, self._rewards = self.solver.path.law, problem.layer.rewards - problem.game.objective.centre
-        self._by_feature = [problem.with_rewards(feature) for feature in features]
+        spaces = problem.game.spaces
+        self._entries = np.array([spaces.entries_of_rows(player) for player in range(spaces.num_players)])
+        size = self._entries.size
+        # It has a column for each player and row, which holds the chance of the others' actions there.
+        self._others = sparse.csc_array(
+            (np.ones(size), self._entries.ravel(), np.arange(size + 1)), (problem.size, size)
+        )
         self.params, self.strategy = np.zeros(len(features)), problem.uniform()
 
     def _move_to(self, params: np.ndarray, strategy: np.ndarray) -> Problem:
         self.params, self.strategy = params, strategy
-        self.solver.path.problem = self.problem.with_rewards(self._rewards + np.tensordot(params, self._features, 1))
+        self.solver.path.problem = self.problem.with_rewards(self._rewards + (self._features @ params).T)
         return self.solver.path.problem
 
     def expected_features(self, strategy: np.ndarray) -> np.ndarray:
         """(entries, parameters) against the others' play."""
-        return np.column_stack([each.q_values(strategy, each.zero_values()) for each in self._by_feature])
+        own, others = strategy[self._entries], self._others.data.reshape(self._entries.shape)
+        others[:] = 1
+        for player, chances in enumerate(own):
+            others[:player] *= chances
+            others[player + 1 :] *= chances
+        return self._others @ self._features.reshape(own.size, -1)
 
     def _chains(self, strategy: np.ndarray) -> tuple[sparse.csr_array, Chains]:
         value_jacobian = self.problem.value_jacobian_matrix(self.problem.value_jacobian(strategy))
