@@ -352,3 +352,66 @@ def test_arrays_from_another_solver_are_certified():
 def test_bad_policies_are_refused(options, given, message):
     with pytest.raises(mg.InvalidPolicy, match=message):
         mg.IndustryPolicy(mg.Industry(**BASE | options), **given)
+
+
+LADDER = dict(firms=2, levels=4, discount=0.9, depreciation=0.3)
+CLIMB = {"rest": (0, ladder(4, 0)), "climb": (0.1, ladder(4, 0.6))}
+
+
+@pytest.mark.parametrize(
+    ("options", "penalty"),
+    [
+        (dict(efficiency=4, setup=1e30), 0),
+        (dict(efficiency=4, scrap=-1e30), 0),
+        (dict(efficiency=4), -1e30),
+        (dict(actions=CLIMB | {"never": (1e30, ladder(4, 1))}), 0),
+    ],
+)
+def test_a_penalty_beside_a_large_offset_costs_no_digits(options, penalty):
+    def industry(offset):
+        return mg.Industry(
+            lambda *state: profit(*state) + offset + penalty * (state[1][:, 0] == 0), **LADDER, **options
+        )
+
+    plain, shifted = industry(0), industry(1e7)
+    assert mg.solve(shifted).value - 1e8 == pytest.approx(mg.solve(plain).value, abs=1e-3)
+    idle = dict(actions=[1, 0, 0]) if "actions" in options else dict(investment=0)
+    policy = mg.IndustryPolicy(shifted, **idle, stay=lambda level, _: level > 0)
+    certificate = mg.certify(shifted, policy)
+    assert certificate.gap > 100 * certificate.tolerances[shifted.initial_state].max()
+
+
+@pytest.mark.parametrize("value", [1e308, -1e308])
+def test_diverged_values_do_not_excuse_a_poor_policy(value):
+    industry = mg.Industry(profit, **LADDER, efficiency=4)
+    certificate = mg.certify(industry, mg.IndustryPolicy(industry, 1, value=value))
+    assert not certificate.verdict().holds
+    assert certificate.gaps == pytest.approx(mg.certify(industry, mg.IndustryPolicy(industry, 1)).gaps, abs=1e-4)
+
+
+def test_a_verdict_heeds_an_eps_below_the_default_accuracy():
+    industry = mg.Industry(profit, **LADDER, efficiency=4)
+    best = mg.solve(industry, eps=1e-10).policy.investment
+    certificate = mg.certify(industry, mg.IndustryPolicy(industry, best * (1 + 1e-4)))
+    assert certificate.verdict().holds
+    assert not certificate.verdict(1e-9).holds
+    assert mg.certify(industry, mg.IndustryPolicy(industry, best)).verdict(1e-9).holds
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        mg.Policy.uniform,
+        lambda game: mg.Policy.pure(game, [0, 0]),
+        lambda game: mg.interop.policy_from_quantecon(game, [0]),
+        lambda game: mg.interop.policy_from_sgamesolver(game, [0]),
+    ],
+)
+def test_what_needs_a_game_refuses_an_industry_by_name(call):
+    with pytest.raises(mg.InvalidInput, match=r"expected a Game.* not Industry"):
+        call(mg.Industry(profit, **LADDER, efficiency=4))
+
+
+def test_an_entrant_that_stays_out_is_worth_exactly_nothing():
+    solution = mg.solve(mg.Industry(profit, **LADDER, efficiency=4, setup=1000))
+    assert solution.at((3, 0)).loc[0].tolist() == [0, 0, 0]

@@ -44,7 +44,7 @@ def load(
     objective: str | None = None,
     terminating: bool = False,
     reward: str | None = None,
-) -> Game:
+) -> Game | Any:  # not `Game | Industry`, which every caller with a game would have to narrow
     """Read a game, or a saved `Industry`.
 
     Parameters
@@ -61,6 +61,10 @@ def load(
         Whether probability missing from a table's row ends the game, rather than being an error.
     reward : str, optional
         Which rewards of a .umb model the first player maximises, if the model has several.
+
+    Returns
+    -------
+    Game or Industry
 
     Raises
     ------

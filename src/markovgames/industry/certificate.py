@@ -87,12 +87,17 @@ class IndustryCertificate(Summarized):
     sizes: np.ndarray
     tolerances: np.ndarray
     backups: int
+    _threads: int
     concept = "nash"
     gap_kind = "exact"
 
     @cached_property
     def values(self) -> np.ndarray:
-        return (self._enclosure[..., LOW] + self._enclosure[..., HIGH]) / 2
+        stays_out = (self.game.states == 0) & (self.policy.stay == 0)  # and so gets exactly nothing
+        return np.where(stays_out, 0.0, self._middle(LOW))
+
+    def _middle(self, low: int) -> np.ndarray:
+        return (self._enclosure[..., low] + self._enclosure[..., low + 1]) / 2
 
     @property
     def value(self) -> np.ndarray:
@@ -101,7 +106,7 @@ class IndustryCertificate(Summarized):
 
     @cached_property
     def gaps(self) -> np.ndarray:
-        return np.maximum((self._enclosure[..., BEST_LOW] + self._enclosure[..., BEST_HIGH]) / 2 - self.values, 0)
+        return np.maximum(self._middle(BEST_LOW) - self._middle(LOW), 0)
 
     @property
     def best_values(self) -> np.ndarray:
@@ -133,8 +138,15 @@ class IndustryCertificate(Summarized):
 
     def verdict(self, eps: ArrayLike | None = None) -> IndustryVerdict:
         """Whether no firm gains more than `eps`, or by default its tolerance, and if one does, which and where."""
-        limits = self.tolerances if eps is None else np.maximum(check_eps(eps), self.error)
-        if not (is_failing := self.gaps > limits).any():
+        if eps is None:
+            return self._judge(self.tolerances)
+        limit, proof = check_eps(eps), self
+        if (self.gaps - self.error).max() <= limit < self.bounds.max():  # the intervals are too wide to tell
+            proof = enclose(self.game, self.policy, limit, self._threads, Deadline(None))
+        return proof._judge(np.maximum(limit, proof.error))
+
+    def _judge(self, limits: np.ndarray) -> IndustryVerdict:
+        if not (is_failing := ~(self.gaps <= limits)).any():
             within = (
                 f"{limits.max():.3g}"
                 if np.ptp(limits) == 0
@@ -257,7 +269,7 @@ def enclose(
             tolerances = industry.tolerances(sizes) if eps is None else np.broadcast_to(eps, shape)
             excess = _excess(enclosure, tolerances, sizes, 8 * float(industry.rounding_at(1.0)))
             if excess <= 1 or backups >= most or deadline.passed:
-                return IndustryCertificate(industry, policy, enclosure, sizes, tolerances, backups)
+                return IndustryCertificate(industry, policy, enclosure, sizes, tolerances, backups, threads)
             batch = min(1 + backups // 8, sweeper.sweeps_per_call)
             sweeper.run(back_up, 2 * batch)
             backups += batch

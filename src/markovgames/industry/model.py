@@ -28,6 +28,7 @@ from markovgames.runtime.memory import require_memory
 SHOCKS = ("common", "independent")
 STATISTICS = ("firms", "entries", "exits", "investment", "profit", "hhi", "entry_rate", "exit_rate")
 LARGEST = 1e140  # of any payment or parameter, so that the product of two cannot overflow
+_APART = 1e3  # a payment this many times the range of the others is a penalty or a prize
 _SECONDS_PER_OUTCOME = 4e-9
 
 Actions = Mapping[Hashable, tuple[ArrayLike, ArrayLike]]
@@ -267,7 +268,12 @@ class Industry(Immutable, Summarized):
         costs = self.rules.costs[np.isfinite(self.rules.costs)]
         payments = np.concatenate([self.profits[self.states > 0], costs, self.rules.scrap, self.rules.setup])
         least = abs(payments).min(where=payments != 0, initial=abs(payments).max() or 1.0)
-        spread = np.ptp(self.profits[self.states > 0]) + np.ptp(costs) + np.ptp([*self.rules.scrap, *self.rules.setup])
+        spread = _ordinary_range(self.profits[self.states > 0])
+        extras = (self.rules.costs[1:] - self.rules.costs[1:].min(axis=1, keepdims=True)).ravel()
+        lumps = np.ptp([*self.rules.scrap, *self.rules.setup])
+        # A prohibitive cost must not widen the range, or a constant added to profits would excuse a poor policy.
+        most = _APART * (spread or extras.min(where=extras > 0, initial=lumps or least))
+        spread += extras.max(where=extras <= most, initial=0) + lumps * (lumps <= most)
         return float(least), float(spread or least)
 
     @property
@@ -363,6 +369,19 @@ class Industry(Immutable, Summarized):
 
     def __repr__(self) -> str:
         return f"Industry({self.describe()})"
+
+
+def _ordinary_range(profits: np.ndarray) -> float:
+    """The range of the profits; but if most lie close around a constant, without those that stand far apart."""
+    sample = np.sort(profits[:: 1 + len(profits) // 4096])
+    centre = sample[len(sample) // 2]
+    if len(offsets := abs(sample[sample != centre] - centre)):
+        distances = abs(profits - centre)
+        is_near = distances <= _APART * np.median(offsets)
+        width = np.ptp(profits[is_near])
+        if width < abs(centre) and not (distances[~is_near] < _APART * width).any():
+            return float(width)
+    return float(np.ptp(profits))
 
 
 def _number(given: Any, what: str, wanted: str, is_valid: Callable[[float], bool]) -> float:

@@ -129,6 +129,8 @@ class IndustryPolicy(Immutable):
         )
         faults.raise_any()
         guess = None if value is None else structures.tabulate(value, "value", InvalidPolicy, entrants=entrants)
+        if guess is not None:  # a diverged solver's values would overflow the certificate
+            guess = guess.clip(-LARGEST, LARGEST)
         self._keep(structures, labels, np.maximum(choices, 0), chance.clip(0, 1), guess)
 
     @property
@@ -213,6 +215,8 @@ def _shape(firms: int, levels: int, labels: Any) -> str:
 
 
 def require_policy(industry: Industry, policy: object) -> Industry:
+    if not isinstance(industry, Industry):
+        raise InvalidInput(f"expected an Industry, not {type(industry).__name__}")
     if not isinstance(policy, IndustryPolicy):
         raise InvalidPolicy(
             f"expected an IndustryPolicy, such as solution.policy, not {type(policy).__name__}; "

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from markovgames.certificate.certificate import require_game
 from markovgames.errors import InvalidGame, InvalidPolicy
 from markovgames.model.game import Game
 from markovgames.model.labels import ActionLabels
@@ -107,6 +108,7 @@ def policy_from_quantecon(game: Game, sigma: SolveResult | ArrayLike) -> Policy:
     sigma : result or array_like
         A solver's result, or its action numbers: (states,), or (steps, states) from `backward_induction`.
     """
+    require_game(game)
     chosen = np.atleast_2d(np.asarray(getattr(sigma, "sigma", sigma)))
     if game.num_players != 1 or chosen.shape[1:] != (game.num_states,) or chosen.dtype.kind not in "iu":
         raise InvalidPolicy(f"sigma must hold an action number for each of one player's {game.num_states:,} states")

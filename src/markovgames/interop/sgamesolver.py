@@ -10,7 +10,7 @@ from markovgames.errors import InvalidGame, InvalidPolicy
 from markovgames.model.building.arrays import ArraysByState, rows_from_arrays
 from markovgames.model.game import Game
 from markovgames.model.layer import make_layer
-from markovgames.model.policy.policy import Policy
+from markovgames.model.policy.policy import Policy, spaces_of
 from markovgames.model.spaces import LabelOptions, Menus, Spaces
 from markovgames.model.validation import Faults, as_numbers
 
@@ -83,7 +83,7 @@ def policy_from_sgamesolver(game: Game, profile: StrategyProfile | ArrayLike) ->
         left out as unavailable, if it does not play them.
     """
     strategies: Any = getattr(profile, "strategies", profile)
-    spaces = game.spaces
+    spaces = spaces_of(game)
     if spaces.original_actions is None:
         return Policy.product(game, strategies)
     padded = as_numbers(strategies, "the strategies", InvalidPolicy)

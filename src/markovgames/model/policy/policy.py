@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from markovgames.errors import InvalidPolicy, TooLarge
+from markovgames.errors import InvalidInput, InvalidPolicy, TooLarge
 from markovgames.model.policy.mixtures import Mixtures, describe_cell
 from markovgames.model.policy.strategies import Strategies, flatten_strategies
 from markovgames.model.policy.supports import Supports, list_entries, listed_arrays
@@ -31,7 +31,9 @@ class HasSpaces(Protocol):
 
 
 def spaces_of(game: HasSpaces | Spaces) -> Spaces:
-    return game if isinstance(game, Spaces) else game.spaces
+    if not isinstance(spaces := getattr(game, "spaces", game), Spaces):
+        raise InvalidInput(f"expected a Game, a Simulator or Spaces, not {type(game).__name__}")
+    return spaces
 
 
 @dataclass(frozen=True, eq=False, repr=False)
