@@ -415,3 +415,10 @@ def test_what_needs_a_game_refuses_an_industry_by_name(call):
 def test_an_entrant_that_stays_out_is_worth_exactly_nothing():
     solution = mg.solve(mg.Industry(profit, **LADDER, efficiency=4, setup=1000))
     assert solution.at((3, 0)).loc[0].tolist() == [0, 0, 0]
+
+
+def test_a_rough_solution_says_how_rough_its_values_are():
+    industry = mg.Industry(profit, **LADDER, efficiency=4)
+    rough, fine = mg.solve(industry, eps=1), mg.solve(industry)
+    assert abs(rough.values - fine.values).max() <= float(dict(rough.facts())["Value"].split("to within")[1])
+    assert "within" not in dict(fine.facts())["Value"]

@@ -175,11 +175,13 @@ class IndustryCertificate(Summarized):
     def facts(self) -> Facts:
         """The industry, the policy's gaps and its value, in a line each."""
         start, values = self.game.structures.describe_state(self.game.initial_state), map("{:.7g}".format, self.value)
+        is_rough = (self.error > self.game.tolerances(self.sizes)).any()  # as after a solve with a large eps
+        error = f", each to within {self.error.max():.3g}" * bool(is_rough)
         return [
             ("Industry", self.game.describe()),
             ("Policy", self.policy.describe()),
-            ("Nash gap", f"{self.gap:.3g} from the start, {self.perfect_gap:.3g} from the worst state"),
-            ("Value", f"{', '.join(values)} in state {start}"),
+            ("Nash gap", f"{self.gap:.3g} from the start, {self.perfect_gap:.3g} from the worst state{error}"),
+            ("Value", f"{', '.join(values)} in state {start}{error}"),
         ]
 
     def rows(self, entries: np.ndarray, columns: dict[str, np.ndarray]) -> list[list[str]]:
