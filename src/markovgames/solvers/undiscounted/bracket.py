@@ -3,6 +3,7 @@
 If no row raises U, no policy earns more than U. If a choice that ends play does not lower L, it earns at least L.
 Both start at V ± ε·φ(size), with φ concave. Sizes do not grow on average along play, so every step that is random or
 that pays leaves some slack. Sweeps then widen the bounds until that slack has taken up all rounding.
+If only the end of play pays, φ need not rise, so it also bends near the largest size, where chances near 1 crowd.
 """
 
 import math
@@ -40,6 +41,14 @@ def _pushed(process: ProcessArrays, row: int, state: int, limits: np.ndarray, si
     return max(own, highest) if reward <= 0 and highest < raised + _PLATEAU * abs(raised) else raised
 
 
+@inlined
+def _pays_only_at_the_end(process: ProcessArrays, most: float) -> bool:
+    row = 0
+    while row < len(process.ends) and abs(process.rewards[row]) <= (1 + _PLATEAU) * most * process.ends[row]:
+        row += 1
+    return row == len(process.ends)
+
+
 @kernel
 def _widen(
     process: ProcessArrays,
@@ -56,10 +65,12 @@ def _widen(
         least, largest = min(least, size if size > SMALLEST_VALUE else least), max(largest, size)
     top = 1 + math.log(largest)
     scale, size, margin = share / max(1.0, top - math.log(least)), 0.0, 0.0
+    bend = share / 2 if _pays_only_at_the_end(process, largest) else 0.0
     for state in range(len(values)):
         if sizes[state] != size:
             size = sizes[state]
             margin = scale * size * (top - math.log(max(size, SMALLEST_VALUE)))
+            margin += bend * size * math.sqrt(1 - size / largest + _PLATEAU)
         limits[state, 0], limits[state, 1] = values[state] - margin, values[state] + margin
     work = _FREE_WORK + _MOST_WORK * len(values)
     for component in range(len(bounds) - 1):

@@ -47,6 +47,7 @@ _WORK_IN_A_CALL = 5_000_000
 _SWEEPS, _BATCH, _WORTH_SWEEPING = 3, 5, 800
 _BETWEEN_FACTORINGS = 40  # batches
 _ROUGH, _SETTLED = 0.1, TIE / 16
+_PASSES = 8
 
 
 class Unbounded(Exception):
@@ -161,25 +162,60 @@ def _choose(part: Part, state: int, row: int) -> None:
 
 
 @subroutine
+def _surest_prize(part: Part, count: int) -> float:
+    """The most that a way out pays, if only they pay. The states that can be sure of it are SETTLED, and head there.
+
+    Returns 0 if there is none, or if the graph does not show them in a few passes.
+    """
+    local, prize, rows = part.process, 0.0, part.process.row_starts[count]
+    for row in range(rows):
+        if local.rewards[row] > 0:
+            if local.ends[row] == 0:
+                return 0.0
+            prize = max(prize, local.rewards[row] / local.ends[row])
+    if not 0 < prize < np.inf:
+        return 0.0
+    for row in range(rows):
+        part.kept[row] = local.rewards[row] / local.ends[row] == prize if local.ends[row] else local.rewards[row] == 0
+    for _ in range(_PASSES):
+        for state in range(count):
+            part.left[state] = 0
+        confine(local, count, part.into, part.kept, part.left)
+        hopeful = 0
+        for state in range(count):
+            part.marks[state], hopeful = UNSEEN, hopeful + (part.left[state] > 0)
+            for row in range(uint64(local.row_starts[state]), uint64(local.row_starts[state + 1])):
+                if part.kept[row] and local.ends[row] > 0:
+                    part.marks[state] = QUEUED
+        sure = attract(local, count, part.into, part.kept, part.marks, part.choices)
+        if sure == hopeful or sure == 0:
+            return prize if sure else 0.0
+        for row in range(rows):
+            part.kept[row] &= part.marks[part.into.owners[row]] == SETTLED
+    return 0.0
+
+
+@subroutine
 def _start(part: Part, count: int, must_ask_to_stay: bool) -> bool:
-    """Choose to stay for nothing where that is possible, and else to head out. Returns whether all states can.
+    """Choose to get the best prize for sure, or else to stay for nothing, or else to head out. Returns whether all can.
 
     Without negative rewards, staying is no better than any way out.
     """
     local, chain, rows = part.process, part.chain, part.process.row_starts[count]
     list_predecessors(local, count, part.into)
-    has_exit = False
+    prize, has_exit = _surest_prize(part, count), False
     for row in range(rows):
         part.kept[row] = local.ends[row] == 0 and local.rewards[row] == 0
         has_exit |= local.ends[row] > 0
     for state in range(count):
-        part.left[state] = 0
+        part.left[state], chain.values[state] = 0, prize if part.marks[state] == SETTLED else 0.0
     if must_ask_to_stay or not has_exit:
         confine(local, count, part.into, part.kept, part.left)
     for state in range(count):
+        part.left[state] += chain.values[state] > 0
         part.marks[state] = SETTLED if part.left[state] else UNSEEN
         for row in range(uint64(local.row_starts[state]), uint64(local.row_starts[state + 1])):
-            if part.left[state] and part.kept[row]:
+            if part.left[state] and part.kept[row] and chain.values[state] == 0:
                 part.choices[state] = row
             elif not part.left[state] and local.ends[row] > 0:
                 part.marks[state] = QUEUED
@@ -188,9 +224,8 @@ def _start(part: Part, count: int, must_ask_to_stay: bool) -> bool:
         return False
     for state in range(count):
         _choose(part, state, uint64(part.choices[state]))
-        chain.values[state] = 0.0
         if part.left[state]:
-            chain.stops[state], chain.ends[state] = chain.firsts[state], 1.0
+            chain.stops[state], chain.ends[state], chain.rewards[state] = chain.firsts[state], 1.0, chain.values[state]
     return True
 
 
