@@ -44,6 +44,45 @@ def iterated(game, sweeps):
     return values
 
 
+def ladder(rungs, players, prize, falls_to):
+    """A climb succeeds with 0.1 or 0.2. A fall leads to the state `falls_to`, or ends play."""
+    moves, rewards = np.zeros((rungs + 2, 2, rungs + 2)), np.zeros((rungs + 2, 2, players))
+    for rung in range(rungs):
+        moves[rung, :, rung + 1] = 0.1, 0.2
+        if falls_to is not None:
+            moves[rung, :, falls_to] += 0.9, 0.8
+    rewards[rungs] = [prize, -prize][:players]
+    actions, start = [[2, 1][:players]] * (rungs + 2), np.eye(rungs + 2)[0]
+    tables = rewards.reshape(-1, players), moves.reshape(-1, rungs + 2)
+    return mg.Game.from_rows(actions, *tables, terminating=True, initial=start)
+
+
+@pytest.mark.parametrize("players", [1, 2])
+@pytest.mark.parametrize(("prize", "value"), [(1, 0.2**60), (-1, -(0.1**60))])
+@pytest.mark.parametrize("falls_to", [None, -1])
+def test_tiny_chances_keep_their_digits_where_play_ends_soon(players, prize, value, falls_to):
+    game = ladder(60, players, prize, falls_to)
+    solution = mg.solve(game)
+    assert solution.game is game and solution.is_within_eps
+    assert [solution.value[0], mg.certify(game, solution.policy).value[0]] == approx([value] * 2, rel=1e-6, abs=0)
+    assert str(solution.summary(1)).count(f"{value:.7g}") >= 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lake_is_worth_exactly_1_where_the_goal_is_sure(seed):
+    holes = np.random.default_rng(seed).random(144) < 0.06
+    holes[-1] = False
+    game = slippery(12, 0.6, holes)
+    steps, sure = game.transitions.toarray().reshape(144, 4, 144) > 0, ~holes
+    for _ in range(144):
+        is_safe, found = ~steps[:, :, ~sure].any(axis=2), np.arange(144) == 143
+        for _ in range(30):
+            found = found | (is_safe & steps[:, :, found].any(axis=2)).any(axis=1)
+        sure = found
+    solution = proved(game)
+    assert solution.proved and sure.sum() > 10 and (solution.values[sure, 0] == 1).all()
+
+
 def test_the_gambler_never_stakes_nothing():
     solution = proved(mg.games.gambler())
     assert solution.values[[20, 25, 50, 75], 0] == approx([64 / 589, 4 / 25, 2 / 5, 16 / 25])

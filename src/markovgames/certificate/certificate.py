@@ -223,15 +223,23 @@ class Certificate(Summarized):
             self, self.tolerances if eps is None else np.maximum(check_eps(eps, self.game.spaces), self.rounding)
         )
 
+    @property
+    def _noise(self) -> np.ndarray:
+        """(states, players) what may be only rounding. Backups of rewards with one sign keep a tiny chance's digits."""
+        objective = self.game.objective
+        keeps_digits = objective.is_one_signed and not objective.centre.any() and not objective.is_truncated
+        is_pure = self.game.spaces.is_turn_based  # a mixture can have weights that are only rounding
+        return np.minimum(self.rounding, DIGITS * abs(self.values)) if keeps_digits and is_pure else self.rounding
+
     def without_rounding(self, table: np.ndarray) -> np.ndarray:
-        """(states, players) values or gaps, with 0 for those that are within `rounding` of it."""
-        return np.where(abs(table) <= self.rounding, 0.0, table)
+        """(states, players) values or gaps, with 0 for those that may be only rounding."""
+        return np.where(abs(table) <= self._noise, 0.0, table)
 
     def facts(self) -> Facts:
         """The game, the policy, its gaps and its value, in a line each."""
         game, start = self.game, f"step {self.step}" if self.step else "the start"
         gaps = f"{self.gap:.3g} from {start}, {self.perfect_gap:.3g} from the worst state"
-        value = np.where(abs(self.value) <= game.from_start(self.rounding), 0.0, self.value)
+        value = np.where(abs(self.value) <= game.from_start(self._noise), 0.0, self.value)
         return [
             ("Game", game_line(game)),
             ("Policy", self.policy.describe()),

@@ -262,6 +262,8 @@ def _solve_by(name: str | None, has_no_limit: bool, request: Request) -> Solutio
         if request.select not in finder.selections or (finder.name and request.concept != "nash"):
             advice = "It is an equilibrium, but not a selected one; leave select out to accept it."
             raise not_converged(f"stage equilibria selected by {request.select} did not settle", solution, advice)
+    if name is None and method.solver in (mdp.solve_mdp, zero_sum.solve_zero_sum):
+        return answers.with_tiny_values(request, solution, partial(_solve_by, None, False))
     return solution
 
 

@@ -60,8 +60,9 @@ class UndiscountedCertificate(Certificate):
     def _responses(self) -> tuple[np.ndarray, ...]:
         return self._answers
 
-    def without_rounding(self, table: np.ndarray) -> np.ndarray:
-        return np.where(abs(table) <= np.minimum(self.rounding, DIGITS * self.sizes), 0.0, table)
+    @property
+    def _noise(self) -> np.ndarray:
+        return np.minimum(self.rounding, DIGITS * self.sizes)
 
     @cached_property
     def bias(self) -> np.ndarray:

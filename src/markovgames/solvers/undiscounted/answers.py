@@ -8,13 +8,22 @@ import numpy as np
 
 from markovgames.errors import AccuracyWarning
 from markovgames.model.infinities import UndefinedTotal
-from markovgames.model.objective import DIGITS, FEWEST_DIGITS, AverageReward, Undiscounted
+from markovgames.model.objective import (
+    DIGITS,
+    FEWEST_DIGITS,
+    SMALLEST_VALUE,
+    AverageReward,
+    CyclicTotalReward,
+    Discounted,
+    Undiscounted,
+)
 from markovgames.model.penalties import with_mild_penalties
 from markovgames.model.policy.policy import Policy
 from markovgames.model.policy.supports import Supports, support_arrays
 from markovgames.model.process import Process
 from markovgames.model.spaces import Spaces
 from markovgames.runtime.deadline import OutOfTime
+from markovgames.solvers.accuracy import Target
 from markovgames.solvers.solution import Request, Solution, make_solution, not_converged
 from markovgames.solvers.undiscounted.average import best_gains
 from markovgames.solvers.undiscounted.total import solve_total
@@ -68,6 +77,27 @@ def within_time(solver: Callable[[Request], Solution]) -> Callable[[Request], So
             return accepted(request, make_solution(request, Policy.uniform(request.game), "uniform"))
 
     return limited
+
+
+def with_tiny_values(request: Request, solution: Solution, solver: Callable[[Request], Solution]) -> Solution:
+    """A game in which every step can end play is solved as a discounted one, to an accuracy that has a floor.
+
+    Where a value lies below that, and total reward has no floor, `solver` gets the game again as an undiscounted one.
+    """
+    game, layer = request.game, request.game.layers[0]
+    if not isinstance(game.objective, Discounted) or game.discount.min() < 1 or request.target.asked is not None:
+        return solution
+    is_faint = (solution.bounds > DIGITS * abs(solution.values)).any(axis=1)
+    if not is_faint.any() or not game.objective.is_one_signed:
+        return solution
+    whole = Process.of_player(layer, 0)
+    objective = CyclicTotalReward(game.layers, game.discount, whole.components)
+    can_earn = whole.attractor(whole.having(whole.rewards != 0))[0] | solution.values.any(axis=1)
+    if objective.least_size.max() > SMALLEST_VALUE or not (is_faint & can_earn).any():
+        return solution
+    vars(undiscounted := game.replace())["objective"] = objective
+    found = solver(request._replace(game=undiscounted, target=Target(undiscounted, None)))
+    return accepted(request, found).updated(game=game)
 
 
 def _pure_policy(spaces: Spaces, choices: np.ndarray) -> Policy:
