@@ -40,6 +40,15 @@ def test_the_duopoly(duopoly_file):
     assert solution.certificate.verdict().holds
 
 
+@pytest.mark.parametrize("level", [100, 10_000])
+def test_the_leaders_ties_favour_the_follower_by_little(level):
+    """In state 1, both actions pay the leader the same, and the last pays the follower 1 more."""
+    rewards = level + np.array([[1, 2], [1, 2], [0, 1], [0, 0], [2, 2], [0, 2], [2, 0], [1, 1]])
+    moves = np.eye(3)[[1, 1, 0, 2, 2, 0, 2, 2], :2]
+    game = mg.Game.from_rows([[2, 1], [2, 3]], rewards, moves, discount=1, horizon=2, terminating=True)
+    assert mg.solve(game, "stackelberg").values[1] - 2 * level == pytest.approx([1, 4])
+
+
 @settings(max_examples=25)
 @given(seeds, st.sampled_from(["uniform", "tied", "duplicate", "zero-sum"]), st.integers(0, 1))
 def test_induction_agrees_with_a_program_for_each_reply(seed, family, leader):

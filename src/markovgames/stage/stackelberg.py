@@ -19,6 +19,8 @@ from markovgames.stage.matrix_game import Stage, check_answer, count_joints, dro
 _TIED = 1e-13
 # The most that the follower's payoff weighs in the leader's choice, each as a share of its spread.
 _FOLLOWER_SHARE = 1e-8
+# Pivots blur so small a weight. So once the leader's value is known, the first of these that keeps it breaks its ties.
+_WEIGHTS = (0.0, 1e-2, 1e-5, 1e-8, 0.0)
 
 
 class StackelbergRule(NamedTuple):
@@ -27,7 +29,8 @@ class StackelbergRule(NamedTuple):
 
 
 @inlined
-def _pose(stage: Stage, rule: StackelbergRule) -> Program:
+def _pose(stage: Stage, rule: StackelbergRule, weight: float) -> Program:
+    """The program in which the follower weighs at least `weight`."""
     leader, follower, joints, leeway = rule.leader, 1 - rule.leader, count_joints(stage), measure_scales(stage)
     low, high = extremes(stage.payoffs[follower], joints)
     tied = min(_TIED * max(high, -low), stage.tolerances[follower] / 4)
@@ -36,8 +39,17 @@ def _pose(stage: Stage, rule: StackelbergRule) -> Program:
     best, costs = extremes(stage.payoffs[leader], joints)[1], rule.linear.simplex.costs
     for joint in range(joints):
         costs[joint] = (best - stage.payoffs[leader, joint]) * stage.scales[leader]
-        costs[joint] += share * (high - stage.payoffs[follower, joint]) * stage.scales[follower]
+        costs[joint] += max(share, weight) * (high - stage.payoffs[follower, joint]) * stage.scales[follower]
     return Program(joints, 0, True, leeway, 1e-3 * share, rule.linear.shortfalls, rule.linear.levels)
+
+
+@inlined
+def _sacrifice(stage: Stage, leader: int, size: int) -> float:
+    """What the answer pays the leader below its largest payoff, as a share of its spread."""
+    best, total = extremes(stage.payoffs[leader], count_joints(stage))[1], 0.0
+    for entry in range(size):
+        total += stage.probabilities[entry] * (best - stage.payoffs[leader, stage.joints[entry]])
+    return total * stage.scales[leader]
 
 
 @inlined
@@ -63,16 +75,23 @@ def _keep_one_reply(stage: Stage, follower: int, size: int) -> None:
 
 def propose_stackelberg(stage: Stage, rule: StackelbergRule, state: int, warm: bool, size: int) -> int:
     """The leader's regret is what a better commitment could gain. A supplied answer is exact, so it has none."""
-    ceiling = -np.inf
+    ceiling, least = -np.inf, 0.0
     if size == 0:
         if min(stage.caps[0], stage.caps[1]) < np.inf:  # capped payoffs would allow other commitments
             return 0
         basis = rule.linear.bases[state]
         basis[0, 1] *= warm
-        size, rows = optimise(stage, rule.linear.simplex, _pose(stage, rule), basis)
+        for run in range(len(_WEIGHTS)):
+            program = _pose(stage, rule, _WEIGHTS[run])
+            basis[0, 1] *= basis[0, 1] > 1  # a lone column would be kept, whether or not it is the cheapest
+            size, rows = optimise(stage, rule.linear.simplex, program, basis)
+            sacrifice = _sacrifice(stage, rule.leader, size)
+            if run == 0 and size > 0:
+                ceiling, least = _best_commitment(stage, rule, rows), sacrifice
+            elif run == 0 or (size > 0 and sacrifice <= least + _TIED):
+                break
         if size == 0:
             return 0
-        ceiling = _best_commitment(stage, rule, rows)
     _keep_one_reply(stage, 1 - rule.leader, size)
     size = check_answer(stage, size)
     stage.regrets[rule.leader] = max(ceiling - stage.values[rule.leader], 0.0)
