@@ -107,6 +107,13 @@ class Iteration:
         ordinary = [np.median(sizes[sizes > 0]) if sizes.any() else 1.0 for sizes in abs(self.sets.layer.rewards.T)]
         return bool((self.eps > FEWEST_DIGITS * self.scale * np.maximum(self.sets.extents, ordinary)).any())
 
+    @property
+    def _is_hopeless(self) -> bool:
+        """Whether programs keep failing, or have begun to where the default accuracy is out of reach anyway."""
+        failures = self.sets.progress[iteration.FAILURES]
+        is_too_coarse = failures > 0 and self.digits < np.inf and self.is_blurred
+        return bool(is_too_coarse or failures > _FAILURES_PER_STATE * self.game.num_states)
+
     def vertices(self, state: int) -> np.ndarray:
         """(vertices, players) the rows of a state's inner polygon, in the game's units."""
         return self.offset + self.scale * self.sets.inner[state, : self.sets.inner_sizes[state], :2]
@@ -117,10 +124,10 @@ class Iteration:
         self._begin()
         while (status := self._iterate(programs)) != SETTLED:
             report_progress("finding payoff sets", self.sweeps)
+            if self._is_hopeless:
+                return self._stop(f"the linear programs could not be solved accurately; {TOO_UNEVEN}")
             if deadline.passed:
                 return self._stop(f"the time limit of {deadline.seconds:g} s passed; raise time_limit or eps")
-            if self.sets.progress[iteration.FAILURES] > _FAILURES_PER_STATE * self.game.num_states:
-                return self._stop(f"the linear programs could not be solved accurately; {TOO_UNEVEN}")
             try:
                 if status != iteration.PAUSED:
                     self._grow(status)
