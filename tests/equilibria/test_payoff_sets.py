@@ -14,6 +14,7 @@ from scipy.optimize import linprog
 import markovgames as mg
 import naive
 from markovgames.equilibria import least_discount, payoff_sets
+from markovgames.equilibria.payoff_sets.iteration import FAILURES
 from sample_games import families, matrix_game, payoffs, random_game, rebuilt, seeds, widened
 
 pytestmark = pytest.mark.compiled
@@ -163,6 +164,14 @@ def test_a_penalty_on_a_joint_action():
             payoff_sets(wide, "ce")
 
 
+def test_a_hopeless_penalty_is_told_before_many_programs_fail():
+    game = mg.games.random_game(states=10, discount=0.8)
+    crashing = rebuilt(game, game.rewards - 1e8 * (np.random.default_rng(0).random((90, 1)) < 0.15))
+    with pytest.raises(mg.NotConverged, match="orders of magnitude") as failure:
+        payoff_sets(crashing, "ce")
+    assert failure.value.solution._iteration.sets.progress[FAILURES] < 100
+
+
 def test_near_ties_settle_with_slack():
     """Most of one player's rewards are below 1e-9, so that is what its accuracy is held against."""
     with pytest.raises(mg.NotConverged, match="three digits") as failure:
@@ -242,6 +251,8 @@ def test_private_advice_stays_private():
         game, 0, lambda *_: dict.fromkeys([(0, 0), (0, 1), (1, 0)], 1 / 3), lambda *_: 0
     )
     assert lights.value == pytest.approx([10, 10]) and lights.perfect_gap < 1e-12
+    with pytest.raises(mg.InvalidPolicy, match="private advice"):
+        mg.certify(game, lights, "nash")
 
 
 @pytest.mark.parametrize(
@@ -325,6 +336,15 @@ def test_the_plot(concept, minmax):
     assert [text.get_text() for text in ax.get_legend().texts] == ["feasible", "minmax", "equilibria", *marks]
 
 
+def test_certify_refuses_what_an_automaton_cannot_answer(cli, duopoly_file, tmp_path):
+    saved = tmp_path / "best.zip"
+    cli("payoffs", duopoly_file, "--start", "level", "--best", "1,1", "--out", saved)
+    assert cli("certify", duopoly_file, saved, "--start", "level")[0] == 0
+    assert "does not start in" in cli("certify", duopoly_file, saved, "--start", "north_leads")[2]
+    for option in ("--concept", "stackelberg"), ("--concept", "best"), ("--leader", "north"), ("--step", 1):
+        assert cli("certify", duopoly_file, saved, *option)[0] == 2
+
+
 def test_the_command(cli, tmp_path):
     game, saved = ("prisoners_dilemma", "--discount", 0.9), tmp_path / "best.zip"
     assert len(json.loads(cli("payoffs", *game, "--json")[1])["sets"]["play"]["vertices"]) == 4
@@ -336,5 +356,7 @@ def test_the_command(cli, tmp_path):
     assert found["discount"] == 0.5
     assert "there is no action 'cheat'" in cli("payoffs", "prisoners_dilemma", "--sustain", "cheat,defect")[2]
     assert "one at a time" in cli("payoffs", *game, "--best", "1,1", "--attain", "10,10")[2]
+    assert "--accuracy is for" in cli("payoffs", *game, "--accuracy", 0.1)[2]
+    assert "no such file" in cli("payoffs", "prisoners_dilemma", "--sustain", "missing.zip")[2]
     status, text, _ = cli("payoffs", "random_game:states=50", "--time-limit", 1e-9)
     assert status == 1 and "stopped early" in text

@@ -12,8 +12,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from markovgames.certificate.certificate import Certificate, certify, require_game
-from markovgames.errors import InvalidInput, InvalidPolicy, TooLarge
+from markovgames.certificate.certificate import CONCEPTS, Certificate, certify, require_game
+from markovgames.errors import InvalidInput, InvalidPolicy, TooLarge, require_choice
 from markovgames.model.game import Game
 from markovgames.model.labels import ActionLabels, Labels, label_text
 from markovgames.model.layer import make_layer, require_table
@@ -199,12 +199,24 @@ class Automaton(Summarized):
         """The most that a player gains by deviating, after any history."""
         return self.certificate.perfect_gap
 
+    @property
+    def first_states(self) -> np.ndarray:
+        """(states,) the distribution of the state in which it starts."""
+        return np.bincount(self.states, self.initial, self.spaces.num_states)
+
     def starting_from(self, distribution: np.ndarray) -> np.ndarray:
         """(nodes,) for this distribution of the first state, if it can start from there, and else `initial`."""
-        own = np.bincount(self.states, self.initial, self.spaces.num_states)
+        own = self.first_states
         if distribution[own == 0].any():
             return self.initial
         return self.initial * np.divide(distribution, own, out=own, where=own > 0)[self.states]
+
+    def require_concept(self, concept: str) -> None:
+        require_choice("concept", concept, CONCEPTS)
+        if concept == "stackelberg":
+            raise InvalidPolicy("only a Markov policy can be certified as a Stackelberg equilibrium")
+        if concept == "nash" and self.has_private_advice:
+            raise InvalidPolicy('a Nash gap needs independent play, and this automaton gives private advice; use "ce"')
 
     def unfold(self, game: Game, concept: str, initial: np.ndarray | None = None) -> tuple[Game, Policy, str]:
         """The product game, in which the automaton is a stationary policy; that policy; and the concept that it needs.
@@ -214,8 +226,7 @@ class Automaton(Summarized):
         """
         require_game(game)
         self.spaces.require_same(game.spaces)
-        if concept == "stackelberg":
-            raise InvalidPolicy("only a Markov policy can be certified as a Stackelberg equilibrium")
+        self.require_concept(concept)
         cases, counts = self.cases, np.diff(self.advice.starts)
         choices = np.arange(len(self.advice.joints)) - self.advice.starts[:-1].repeat(counts)
         spaces = self._product_spaces(counts)

@@ -46,6 +46,11 @@ def certify(
                 raise InvalidInput("--report needs a Markov policy, and this one depends on the history")
             if isinstance(policy, mg.Automaton):
                 automaton = replace(policy, game=game, initial=policy.starting_from(game.initial))
+                automaton.require_concept(concept.lower())
+                if step or leader is not None:
+                    raise InvalidInput("--step and --leader need a Markov policy, and this is an automaton")
+                if start is not None and not game.initial @ automaton.first_states:
+                    raise InvalidInput(f"the automaton does not start in state {start!r}")
                 document = output.json_text(automaton.to_dict()) if as_json or out else ""
                 return None, document, document if as_json else output.summary_text(automaton.summary(show))
             return None, *_bound(game, policy, concept.lower(), step, as_json)

@@ -26,7 +26,7 @@ def payoffs(
     sustain_payoffs: Annotated[
         str | None, typer.Option(metavar="X,Y", help="Find the least discount that sustains these average payoffs.")
     ] = None,
-    accuracy: Annotated[float, typer.Option(help="Of the least discount.")] = 1e-4,
+    accuracy: Annotated[float | None, typer.Option(help="Of the least discount. By default 1e-4.")] = None,
     discount: Annotated[
         str | None, typer.Option(metavar="X", help="Replaces the file's. With it, a one-shot game is repeated.")
     ] = None,
@@ -51,6 +51,10 @@ def payoffs(
         raise InvalidInput("--out saves an automaton: give it a .zip file, and one of " + ", ".join(tasks))
     if searches and (plot or eps or discount):
         raise InvalidInput(f"{given[0]} tries many discounts, so it takes no --discount, --eps or --plot")
+    if accuracy is not None and not searches:
+        raise InvalidInput("--accuracy is for the least discount; the sets' is --eps")
+    if sustain is not None and "," not in sustain and not Path(sustain).is_file():
+        raise InvalidInput(f"--sustain takes two actions, as A,B, or a policy, and there is no such file: {sustain!r}")
     if mark and not plot:
         raise InvalidInput("--mark is for the plot; add --plot FILE")
     for path in filter(None, (out, plot)):
@@ -74,8 +78,9 @@ def payoffs(
             else [*map(str.strip, sustain.split(","))]
         )
         averages = options.parse_numbers(sustain_payoffs, "--sustain-payoffs")
+        width = 1e-4 if accuracy is None else accuracy
         found = mg.equilibria.least_discount(
-            game, path, payoffs=averages, concept=concept.lower(), accuracy=accuracy, time_limit=time_limit
+            game, path, payoffs=averages, concept=concept.lower(), accuracy=width, time_limit=time_limit
         )
         return found.automaton, text_of(found)
 
