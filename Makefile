@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CORE := stage bellman solvers certificate
+# Tests of other packages that are the ones to reach parts of the core.
+CORE_USERS := tests/undiscounted tests/equilibria/test_accuracy.py tests/equilibria/test_shocks.py \
+	tests/learning/test_history.py tests/report/test_advice.py
 UNCOMPILED := NUMBA_DISABLE_JIT=1 $(BIN)/pytest -n auto
 
 .PHONY: demo test test-uncompiled coverage lint wheel-check benchmark soak bounds-check oldest-check
@@ -16,7 +19,7 @@ test-uncompiled: .venv/.dev
 	$(UNCOMPILED) $(wildcard tests/stage tests/bellman tests/certificate)
 
 coverage: .venv/.dev
-	$(UNCOMPILED) --timeout 0 $(wildcard $(CORE:%=tests/%) tests/equilibria) \
+	$(UNCOMPILED) --timeout 0 $(CORE:%=tests/%) $(CORE_USERS) \
 		$(addprefix --cov=,$(wildcard $(CORE:%=src/markovgames/%)))
 
 lint: .venv/.dev

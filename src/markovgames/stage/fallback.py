@@ -75,10 +75,14 @@ def _candidates(payoffs: np.ndarray, stage: Stage, rule: Rule) -> Iterator[np.nd
         normals = np.hstack([constraints.toarray().T, floors])
         with suppress(RuntimeError):  # out of iterations
             yield 1 - normals @ nnls(normals, np.ones(joints), maxiter=100 * normals.shape[1])[0]
-    if (constraints.shape[0] + len(floors)) * joints <= _LARGEST_EXACT:
+    # Fractions are slow, so they go first only where they keep the selection.
+    is_small = (constraints.shape[0] + len(floors)) * joints <= _LARGEST_EXACT
+    if is_small and isinstance(rule, LinearRule):
         yield maximise_exactly(floors, payoffs, stage.counts, stage.swaps)
     for magnification in (1e6, 1e3, 1.0):
         yield from _maximise_least(-magnification * constraints, sparse.csr_array((0, joints)))
+    if is_small and not isinstance(rule, LinearRule):
+        yield maximise_exactly(floors, payoffs, stage.counts, stage.swaps)
 
 
 def _maximise_least(floors: np.ndarray | sparse.csr_array, constraints: sparse.csr_array) -> Iterator[np.ndarray]:
