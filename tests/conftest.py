@@ -7,6 +7,7 @@ import pytest
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numba
+import numpy as np
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -52,3 +53,10 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return call
+
+
+@pytest.fixture(autouse=True, scope="session")
+def silent_arithmetic_when_uncompiled():
+    """Kernels divide by zero and wrap integers on purpose, and only plain NumPy would warn of that."""
+    with np.errstate(**({"all": "ignore"} if os.environ.get("NUMBA_DISABLE_JIT") == "1" else {})):
+        yield

@@ -46,9 +46,9 @@ def solve_by_stages(game):
 
 
 def solve_without_skipping(game):
-    def improve(layer, greedy, chain, rise, tickets, real=mdp._improve):
+    def improve(layer, greedy, chain, rise, queue, real=mdp._improve):
         greedy.ceilings.fill(np.inf), greedy.runners_up.fill(np.inf)
-        return real(layer, greedy, chain, rise, tickets)
+        return real(layer, greedy, chain, rise, queue)
 
     with patch.object(mdp, "_improve", improve):
         return solve(game)

@@ -7,37 +7,37 @@ import pytest
 
 from markovgames.runtime import threads
 from markovgames.runtime.compilation import kernel
-from markovgames.runtime.threads import Sweeper, count_threads, finish_ticket, take_ticket
+from markovgames.runtime.threads import Sweeper, count_threads, finish_piece, take_piece
 
 
 @kernel
-def pass_round(counts, tickets):
+def pass_round(counts, queue):
     """Each piece adds 1 to its neighbour's count of the sweep before."""
     while True:
-        sweep, piece = take_ticket(tickets)
+        sweep, piece = take_piece(queue)
         if sweep < 0:
             return
         counts[(sweep + 1) % 2, piece] = counts[sweep % 2, piece - 1] + 1
-        finish_ticket(tickets)
+        finish_piece(queue)
 
 
-def new_tickets(sweeps, pieces):
-    return threads._new_tickets(sweeps, np.arange(pieces + 1), np.arange(pieces + 1))
+def new_queue(sweeps, pieces):
+    return threads._new_queue(sweeps, np.arange(pieces + 1), np.arange(pieces + 1))
 
 
 def test_more_threads_than_cores_keep_the_sweeps_in_order():
-    counts, tickets = np.zeros((2, 8), np.int64), new_tickets(2000, 8)
+    counts, queue = np.zeros((2, 8), np.int64), new_queue(2000, 8)
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(pass_round, [counts] * 8, [tickets] * 8))
+        list(pool.map(pass_round, [counts] * 8, [queue] * 8))
     assert counts[0].tolist() == [2000] * 8
 
 
 def test_only_a_thread_that_is_kept_waiting_yields_the_processor(monkeypatch):
-    tickets, yields = new_tickets(2, 1), []
+    queue, yields = new_queue(2, 1), []
     monkeypatch.setattr(threads, "_fetch_add", threads._plain_fetch_add)
-    monkeypatch.setattr(threads, "_yield_processor", lambda: yields.append(finish_ticket.py_func(tickets)))
-    assert (take_ticket.py_func(tickets), len(yields)) == ((0, 0), 0)
-    assert (take_ticket.py_func(tickets), len(yields)) == ((1, 0), 1)
+    monkeypatch.setattr(threads, "_yield_processor", lambda: yields.append(finish_piece.py_func(queue)))
+    assert (take_piece.py_func(queue), len(yields)) == ((0, 0), 0)
+    assert (take_piece.py_func(queue), len(yields)) == ((1, 0), 1)
 
 
 @pytest.mark.parametrize("quota", [1, 2])

@@ -6,7 +6,7 @@ import numpy as np
 
 from markovgames.model.layer import LayerArrays
 from markovgames.runtime.compilation import inlined, int64, kernel, uint32, uint64
-from markovgames.runtime.threads import Tickets, finish_ticket, prefetch, take_ticket
+from markovgames.runtime.threads import WorkQueue, finish_piece, prefetch, take_piece
 from markovgames.runtime.vectors import dot
 from markovgames.stage.matrix_game import Stage, set_shape
 from markovgames.stage.solve import Rule, begin_stages, solve_stage
@@ -25,7 +25,7 @@ class Backup(NamedTuple):
 
 
 class Record(NamedTuple):
-    """Where backups write their play. Each ticket writes its mixed answers from the place of its first row."""
+    """Where backups write their play. Each piece writes its mixed answers from the place of its first row."""
 
     choices: np.ndarray  # (steps, states), filled from the last step; those below `first_mixed` are joint actions
     first_mixed: int
@@ -121,9 +121,9 @@ def back_up(
     cursor: np.ndarray,
     pauses: bool,
     done: int,
-    tickets: Tickets,
+    queue: WorkQueue,
 ) -> int:
-    """Back up the ranges of states that `tickets` hands out. Each of its sweeps is one backup, after the first `done`.
+    """Back up the ranges of states that `queue` hands out. Each of its sweeps is one backup, after the first `done`.
 
     `values` is (copies, states, players), and holds the result of n backups in copy n mod copies, so one copy means in
     place. After FAILED, the caller writes an answer into `stage` and its size into `cursor[SUPPLIED]`, and calls again.
@@ -133,15 +133,15 @@ def back_up(
     begin_stages(stage)
     while True:
         if supplied == 0:
-            previous, (sweep, piece) = sweep, take_ticket(tickets)
+            previous, (sweep, piece) = sweep, take_piece(queue)
             if sweep < 0:
                 return FINISHED
             if sweep != previous:
-                prefetch(tickets, values[(done + sweep) % len(values)])
-            position, used = tickets.edges[piece], sweep * tickets.row_edges[-1] + tickets.row_edges[piece]
+                prefetch(queue, values[(done + sweep) % len(values)])
+            position, used = queue.edges[piece], sweep * queue.row_edges[-1] + queue.row_edges[piece]
         later, now = values[(done + sweep) % len(values)], values[(done + sweep + 1) % len(values)]
         cursor[_SWEEP], cursor[_PIECE] = sweep, piece
-        while position < tickets.edges[piece + 1]:
+        while position < queue.edges[piece + 1]:
             state = _state_at(backup, position)
             if supplied == 0:
                 form_stage(backup, later, state, stage)
@@ -157,24 +157,24 @@ def back_up(
             if record is not None:
                 used += _record_answer(stage, size, record, done + sweep, state, used)
             position, supplied = position + 1, 0
-        finish_ticket(tickets)
+        finish_piece(queue)
         if pauses:
             return PAUSED
 
 
 @kernel
-def back_up_one_player(backup: Backup, values: np.ndarray, choices: np.ndarray, done: int, tickets: Tickets) -> None:
+def back_up_one_player(backup: Backup, values: np.ndarray, choices: np.ndarray, done: int, queue: WorkQueue) -> None:
     """`back_up` for an MDP, whose stage games are maxima. The suite `kernels` shows what this copy gains."""
     layer, discount, centre, sweep = backup.layer, backup.discount[0], backup.centre[0], -1
     while True:
-        previous, (sweep, piece) = sweep, take_ticket(tickets)
+        previous, (sweep, piece) = sweep, take_piece(queue)
         if sweep < 0:
             return
         later = values[(done + sweep) % len(values)].reshape(-1)
         now, chosen = values[(done + sweep + 1) % len(values)].reshape(-1), choices[len(choices) - 1 - done - sweep]
         if sweep != previous:
-            prefetch(tickets, later)
-        for position in range(tickets.edges[piece], tickets.edges[piece + 1]):
+            prefetch(queue, later)
+        for position in range(queue.edges[piece], queue.edges[piece + 1]):
             state = _state_at(backup, position)
             first_row = uint64(layer.row_starts[state])
             best, best_row = -np.inf, first_row
@@ -183,19 +183,19 @@ def back_up_one_player(backup: Backup, values: np.ndarray, choices: np.ndarray, 
                 best_row = row if payoff > best else best_row
                 best = payoff if payoff > best else best
             now[state], chosen[state] = best, best_row - first_row
-        finish_ticket(tickets)
+        finish_piece(queue)
 
 
 @kernel
-def collect(backup: Backup, record: Record, done: int, tickets: Tickets, first_number: int, first_entry: int) -> int:
-    """Close the gaps between the tickets' mixed answers, and number them in order. Returns how many there are."""
+def collect(backup: Backup, record: Record, done: int, queue: WorkQueue, first_number: int, first_entry: int) -> int:
+    """Close the gaps between the pieces' mixed answers, and number them in order. Returns how many there are."""
     count = kept = 0
-    for sweep in range(tickets.sweeps):
+    for sweep in range(queue.sweeps):
         choices = record.choices[len(record.choices) - 1 - done - sweep]
-        for piece in range(len(tickets.edges) - 1):
-            source = sweep * tickets.row_edges[-1] + tickets.row_edges[piece]
+        for piece in range(len(queue.edges) - 1):
+            source = sweep * queue.row_edges[-1] + queue.row_edges[piece]
             shift = source - kept
-            for position in range(tickets.edges[piece], tickets.edges[piece + 1]):
+            for position in range(queue.edges[piece], queue.edges[piece + 1]):
                 state = _state_at(backup, position)
                 size = max(0, int64(choices[state]) - record.first_mixed)
                 choices[state] = first_number + count if size > 0 else choices[state]

@@ -9,7 +9,7 @@ from markovgames.bellman.backup import FAILED, SUPPLIED, Backup, Record, back_up
 from markovgames.model.game import Game
 from markovgames.model.runs import starts_of
 from markovgames.runtime.deadline import Deadline
-from markovgames.runtime.threads import Sweeper, Tickets
+from markovgames.runtime.threads import Sweeper, WorkQueue
 from markovgames.stage.matrix_game import Stage
 from markovgames.stage.solve import Rule, StageSolver
 
@@ -66,23 +66,23 @@ class BellmanOperator:
         for worker in self._workers.values():
             worker.regrets.fill(0)
 
-    def apply(self, backup: Backup, sweeps: int = 1, record: Record | None = None) -> Tickets:
+    def apply(self, backup: Backup, sweeps: int = 1, record: Record | None = None) -> WorkQueue:
         """Raises `OutOfTime` if the deadline passes within a long backup, which then does not count as `done`."""
         stages, done = self._stages, self.done
         assert stages is not None
 
-        def work(index: int, tickets: Tickets) -> None:
+        def work(index: int, queue: WorkQueue) -> None:
             if index not in self._workers:
                 self._workers[index] = _Worker(stages.new_stage(), stages.new_rule(), np.zeros(self._players))
             stage, rule, regrets = self._workers[index]
             cursor, pauses = np.array((-1, 0, 0, 0, 0)), self._pauses and sweeps == 1
-            while status := back_up(backup, self.copies, stage, rule, record, regrets, cursor, pauses, done, tickets):
+            while status := back_up(backup, self.copies, stage, rule, record, regrets, cursor, pauses, done, queue):
                 if sweeps == 1:
                     self._deadline.check()
                 if status == FAILED:
                     cursor[SUPPLIED] = stages.fall_back(stage, rule)
                     self.fallbacks.append(cursor[SUPPLIED])
 
-        tickets = self.sweeper.run(work, sweeps)
+        queue = self.sweeper.run(work, sweeps)
         self.done += sweeps
-        return tickets
+        return queue

@@ -11,7 +11,7 @@ from markovgames.model.layer import LayerArrays
 from markovgames.model.policy.supports import SupportArrays
 from markovgames.model.spaces import Spaces
 from markovgames.runtime.compilation import inlined, int64, kernel, subroutine, uint32, uint64
-from markovgames.runtime.threads import Tickets, finish_ticket, prefetch, take_ticket
+from markovgames.runtime.threads import WorkQueue, finish_piece, prefetch, take_piece
 from markovgames.runtime.vectors import dot
 
 
@@ -241,27 +241,27 @@ def back_up(
     scratch: Scratch,
     estimates: np.ndarray,
     last_step: int,
-    tickets: Tickets,
+    queue: WorkQueue,
 ) -> None:
-    """Each sweep of `tickets` backs up one step, down from `last_step`.
+    """Each sweep of `queue` backs up one step, down from `last_step`.
 
     `estimates` is (copies, 2, states, players), and step h lives in copy h mod copies. One copy means in place.
     """
     sweep = -1
     while True:
-        previous, (sweep, piece) = sweep, take_ticket(tickets)
+        previous, (sweep, piece) = sweep, take_piece(queue)
         if sweep < 0:
             return
         step = last_step - sweep
         later, now = estimates[(step + 1) % len(estimates)], estimates[step % len(estimates)]
         if sweep != previous:
-            prefetch(tickets, later)
+            prefetch(queue, later)
         choices = policy.choices[min(step, len(policy.choices) - 1)]
-        first, stop = uint32(tickets.edges[piece]), uint32(tickets.edges[piece + 1])
+        first, stop = uint32(queue.edges[piece]), uint32(queue.edges[piece + 1])
         if len(question.discount) == 1 and len(question.order) == len(question.responses) == 0:
             _back_up_alone(layer, policy, question, later, now, choices, step, first, stop)
         else:
             for position in range(first, stop):
                 state = int64(question.order[position] if len(question.order) else uint32(position))
                 _back_up_state(layer, policy, question, scratch, later, now, state, int64(choices[state]))
-        finish_ticket(tickets)
+        finish_piece(queue)

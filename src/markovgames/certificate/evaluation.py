@@ -20,7 +20,7 @@ from markovgames.model.policy.supports import SupportArrays, Supports
 from markovgames.model.runs import frozen, ranges
 from markovgames.model.spaces import Spaces
 from markovgames.runtime.progress import report_progress
-from markovgames.runtime.threads import Sweeper, Tickets
+from markovgames.runtime.threads import Sweeper, WorkQueue
 
 _OWN_ORDER = frozen(np.empty(0, np.uint32))
 _NO_RESPONSES, _NO_STARTS = np.empty(0, np.int32), frozen(np.empty(0, np.int64))
@@ -130,8 +130,8 @@ def _task(
     scratches: dict[int, Scratch],
     estimates: np.ndarray,
     last_step: int,
-) -> Callable[[int, Tickets], None]:
-    return lambda worker, tickets: back_up(*arrays, scratches[worker], estimates, last_step, tickets)
+) -> Callable[[int, WorkQueue], None]:
+    return lambda worker, queue: back_up(*arrays, scratches[worker], estimates, last_step, queue)
 
 
 def _evaluate_tail(

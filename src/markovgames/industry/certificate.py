@@ -31,7 +31,7 @@ from markovgames.runtime.compilation import inlined, kernel, uint64
 from markovgames.runtime.deadline import Deadline
 from markovgames.runtime.memory import require_memory
 from markovgames.runtime.progress import report_progress
-from markovgames.runtime.threads import Sweeper, Tickets, count_threads, finish_ticket, take_ticket
+from markovgames.runtime.threads import Sweeper, WorkQueue, count_threads, finish_piece, take_piece
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -252,12 +252,12 @@ def enclose(
     tables = _Tables(industry.profits, policy.choices, policy.stay, later, enclosure, np.zeros(shape))
     _, actions, width = rules.chances.shape
 
-    def back_up(_: int, tickets: Tickets) -> None:
+    def back_up(_: int, queue: WorkQueue) -> None:
         firms, moves = industry.firms, (industry.firms, width + 1)
         slots = np.zeros((firms, actions)), np.zeros(firms, np.int64), np.zeros(moves, np.uint32), np.zeros(moves)
         room = 2, max(industry.outcomes, default=1) + 1
         lists = np.zeros(room, np.uint32), np.zeros(room), np.zeros(len(later))
-        _back_up(structures, rules, tables, _Scratch(*slots, *lists, np.zeros((width, 4))), tickets)
+        _back_up(structures, rules, tables, _Scratch(*slots, *lists, np.zeros((width, 4))), queue)
 
     with Sweeper(np.arange(industry.num_states + 1), industry.worst_seconds, threads) as sweeper:
         sweeper.run(back_up, 2)
@@ -314,14 +314,14 @@ def _excess(enclosure: np.ndarray, tolerances: np.ndarray, sizes: np.ndarray, ro
 
 
 @kernel
-def _back_up(structures: Structures, rules: Rules, tables: _Tables, scratch: _Scratch, tickets: Tickets) -> None:
+def _back_up(structures: Structures, rules: Rules, tables: _Tables, scratch: _Scratch, queue: WorkQueue) -> None:
     """Even passes average the enclosure over the common shock, and odd ones back it up."""
     shock, enclosure = rules.common_shock, tables.enclosure
     while True:
-        turn, piece = take_ticket(tickets)
+        turn, piece = take_piece(queue)
         if turn < 0:
             return
-        for state in range(tickets.edges[piece], tickets.edges[piece + 1]):
+        for state in range(queue.edges[piece], queue.edges[piece + 1]):
             if turn % 2:
                 _back_up_state(structures, rules, tables, scratch, state)
                 continue
@@ -331,7 +331,7 @@ def _back_up(structures: Structures, rules: Rules, tables: _Tables, scratch: _Sc
                     kept, hit = enclosure[state, slot, side], enclosure[structures.lowered[state], slot, side]
                     outward = _outward(side) * ((1 - shock) * abs(kept) + shock * abs(hit))
                     tables.later[rivals, level, side] = (1 - shock) * kept + shock * hit + outward
-        finish_ticket(tickets)
+        finish_piece(queue)
 
 
 @inlined

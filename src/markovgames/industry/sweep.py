@@ -19,7 +19,7 @@ from markovgames.runtime.compilation import inlined, int64, kernel, uint64
 from markovgames.runtime.deadline import Deadline
 from markovgames.runtime.lanes import LANES, add_product, aligned_zeros, set_product
 from markovgames.runtime.memory import require_memory
-from markovgames.runtime.threads import Sweeper, Tickets, finish_ticket, take_ticket
+from markovgames.runtime.threads import Sweeper, WorkQueue, finish_piece, take_piece
 
 # The layers of an iterate, (2 + choices, rows, levels + 1). The choices are the investment, or the actions' chances.
 VALUE, STAY, CHOICE = 0, 1, 2
@@ -107,10 +107,10 @@ class GaussSeidel:
         """Update `iterate` in place, by the share `step` of the way to each response. A deadline may cut it short."""
         structures, rules, phases = self._industry.structures, self._industry.rules, 2 * len(self._shared.blocks) - 1
 
-        def work(worker: int, tickets: Tickets) -> None:
+        def work(worker: int, queue: WorkQueue) -> None:
             if worker not in self._scratch:
                 self._scratch[worker] = self._new_scratch()
-            _sweep(structures, rules, self._shared, self._scratch[worker], iterate, step, first, tickets)
+            _sweep(structures, rules, self._shared, self._scratch[worker], iterate, step, first, queue)
 
         for first in range(0, phases, self._phases_per_call + 1):
             self.sweeper.run(work, min(self._phases_per_call + 1, phases - first))
@@ -126,19 +126,19 @@ def _sweep(
     iterate: np.ndarray,
     step: float,
     first_phase: int,
-    tickets: Tickets,
+    queue: WorkQueue,
 ) -> None:
     """Phase 0 publishes all rows. After it, a phase that updates a block is followed by one that publishes it."""
     while True:
-        phase, piece = take_ticket(tickets)
+        phase, piece = take_piece(queue)
         if phase < 0:
             return
         phase += first_phase
         low, high = 0, len(shared.rivals)
         if phase:
             low, high = shared.blocks[(phase - 1) // 2], shared.blocks[(phase + 1) // 2]
-        first = low + (high - low) * tickets.edges[piece] // _PARTS
-        for row in range(first, low + (high - low) * tickets.edges[piece + 1] // _PARTS):
+        first = low + (high - low) * queue.edges[piece] // _PARTS
+        for row in range(first, low + (high - low) * queue.edges[piece + 1] // _PARTS):
             if phase % 2:
                 _update(structures, rules, shared, scratch, iterate, step, row)
                 continue
@@ -149,7 +149,7 @@ def _sweep(
             if phase or shared.is_stale[row]:
                 shared.is_stale[row] = False
                 _publish_moves(structures, rules, shared, iterate, row)
-        finish_ticket(tickets)
+        finish_piece(queue)
 
 
 @inlined

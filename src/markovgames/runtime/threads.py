@@ -3,7 +3,7 @@
 Kernels release the GIL and run on a pool that lasts for one job. Numba's own `prange` would abort under
 concurrent callers, or hang forked children.
 
-Threads share out several sweeps without returning to Python. A ticket is one piece of one sweep. Whoever is free takes
+Threads share out several sweeps without returning to Python. A work queue holds the pieces of each. A free thread takes
 the next, and waits only for pieces of the sweep before that another thread is busy with. So a thread that starts late,
 or never, holds nobody up.
 """
@@ -37,7 +37,7 @@ _MACHINE_CORES = os.cpu_count() or 1
 _PIECES_PER_THREAD = 16
 _SPINS_BEFORE_YIELDING = 1000
 _LARGEST_PREFETCH = 1 << 19
-# Places in `Tickets.counters`, a cache line apart.
+# Places in `WorkQueue.counters`, a cache line apart.
 _TAKEN, _FINISHED, _CANCELLED, _SINK = 0, 8, 9, 16
 
 _default: ContextVar[int | None] = ContextVar("threads", default=None)
@@ -75,20 +75,20 @@ def count_threads(threads: int | None) -> int:
     return int(threads)
 
 
-class Tickets(NamedTuple):
+class WorkQueue(NamedTuple):
     sweeps: int
     edges: np.ndarray  # (pieces + 1,) positions in the order of states
     row_edges: np.ndarray  # (pieces + 1,) how many rows come before each edge
     counters: np.ndarray
 
 
-def _new_tickets(sweeps: int, edges: np.ndarray, row_edges: np.ndarray) -> Tickets:
-    return Tickets(sweeps, edges, row_edges, np.zeros(_SINK + 1, np.int64))
+def _new_queue(sweeps: int, edges: np.ndarray, row_edges: np.ndarray) -> WorkQueue:
+    return WorkQueue(sweeps, edges, row_edges, np.zeros(_SINK + 1, np.int64))
 
 
-def _cancel(tickets: Tickets) -> None:
+def _cancel(queue: WorkQueue) -> None:
     """Make every thread stop after its present piece."""
-    tickets.counters[_CANCELLED] = 1
+    queue.counters[_CANCELLED] = 1
 
 
 @intrinsic
@@ -111,13 +111,13 @@ _yield_processor = types.ExternalFunction("SwitchToThread" if os.name == "nt" el
 
 
 @inlined
-def take_ticket(tickets: Tickets) -> tuple[int, int]:
+def take_piece(queue: WorkQueue) -> tuple[int, int]:
     """The next (sweep, piece), once all earlier sweeps are complete. The sweep is -1 when none is left."""
-    pieces = len(tickets.edges) - 1
-    sweep, piece = divmod(_fetch_add(tickets.counters, _TAKEN, 1), pieces)
+    pieces = len(queue.edges) - 1
+    sweep, piece = divmod(_fetch_add(queue.counters, _TAKEN, 1), pieces)
     spins = 0
-    while sweep < tickets.sweeps and _fetch_add(tickets.counters, _CANCELLED, 0) == 0:
-        if _fetch_add(tickets.counters, _FINISHED, 0) >= sweep * pieces:
+    while sweep < queue.sweeps and _fetch_add(queue.counters, _CANCELLED, 0) == 0:
+        if _fetch_add(queue.counters, _FINISHED, 0) >= sweep * pieces:
             return sweep, piece
         spins += 1
         if spins > _SPINS_BEFORE_YIELDING:  # the thread that we wait for may be waiting for this core
@@ -126,18 +126,18 @@ def take_ticket(tickets: Tickets) -> tuple[int, int]:
 
 
 @inlined
-def finish_ticket(tickets: Tickets) -> None:
-    _fetch_add(tickets.counters, _FINISHED, 1)
+def finish_piece(queue: WorkQueue) -> None:
+    _fetch_add(queue.counters, _FINISHED, 1)
 
 
 @inlined
-def prefetch(tickets: Tickets, values: np.ndarray) -> None:
+def prefetch(queue: WorkQueue, values: np.ndarray) -> None:
     """Read what other threads wrote in order, which is many times faster than missing the cache at random."""
-    if len(tickets.edges) > 2 and values.size <= _LARGEST_PREFETCH:
+    if len(queue.edges) > 2 and values.size <= _LARGEST_PREFETCH:
         flat, total = values.reshape(-1), 0
         for line in range(values.size // 8):
             total += flat[8 * line] > 0
-        tickets.counters[_SINK] = total  # or the compiler would drop the loop
+        queue.counters[_SINK] = total  # or the compiler would drop the loop
 
 
 class Sweeper:
@@ -166,22 +166,22 @@ class Sweeper:
         """The most sweeps to give one `run`, so that progress shows and threads start when they pay."""
         return max(1, int((_FIRST_CALL if self._seconds is None else _LONGEST_CALL) / self._worst_seconds))
 
-    def run(self, task: Callable[[int, Tickets], object], sweeps: int = 1) -> Tickets:
-        """Call `task(worker, tickets)` on each thread. It must work until `take_ticket` has none left."""
+    def run(self, task: Callable[[int, WorkQueue], object], sweeps: int = 1) -> WorkQueue:
+        """Call `task(worker, queue)` on each thread. It must work until `take_piece` has none left."""
         seconds = self._worst_seconds / 8 if self._seconds is None else self._seconds
         workers = max(1, int(min(self._threads, seconds / _WORTH_A_SHARE, seconds * sweeps / _WORTH_A_THREAD)))
         if workers > 1:  # a small job is spared counting the cores
             workers = min(workers, usable_cores())
         shares = workers * min(_PIECES_PER_THREAD, math.ceil(seconds / workers / _WORTH_A_PIECE)) if workers > 1 else 1
-        tickets = _new_tickets(sweeps, *self._split(max(shares, math.ceil(self._worst_seconds / _LONGEST_PIECE))))
-        workers = min(workers, len(tickets.edges) - 1)
+        queue = _new_queue(sweeps, *self._split(max(shares, math.ceil(self._worst_seconds / _LONGEST_PIECE))))
+        workers = min(workers, len(queue.edges) - 1)
 
         def work(worker: int) -> float:
             started = working_time()
             try:
-                task(worker, tickets)
+                task(worker, queue)
             except BaseException:
-                _cancel(tickets)
+                _cancel(queue)
                 raise
             return working_time() - started
 
@@ -189,14 +189,14 @@ class Sweeper:
         own_share = self._worst_seconds * sweeps <= 2 * _LONGEST_CALL
         if own_share and workers == 1:
             self._seconds = work(0) / sweeps
-            return tickets
+            return queue
         self._pool = self._pool or ThreadPoolExecutor(self._threads, "markovgames")
         try:
             helpers = [self._pool.submit(copy_context().run, work, worker) for worker in range(own_share, workers)]
             self._seconds = ((work(0) if own_share else 0) + sum(helper.result() for helper in helpers)) / sweeps
         finally:
-            _cancel(tickets)
-        return tickets
+            _cancel(queue)
+        return queue
 
     def _split(self, pieces: int) -> tuple[np.ndarray, np.ndarray]:
         """The edges of about `pieces` ranges with equally many rows, in states and in rows."""

@@ -155,18 +155,18 @@ class _Induction:
         sweeps = 1 if game.is_time_varying else min(most, operator.sweeper.sweeps_per_call)
         if self._stages is None:
             arguments = backup, operator.copies, self._choices, done
-            operator.sweeper.run(lambda _, tickets: back_up_one_player(*arguments, tickets), sweeps)
+            operator.sweeper.run(lambda _, queue: back_up_one_player(*arguments, queue), sweeps)
             operator.done += sweeps
             return
         if isinstance(self._stages, CorrelatedStages) and self._stages.offsets is not None:
             steps, sweeps = (np.inf, sweeps) if objective.is_truncated else (done + 1, 1)
             self._stages.offsets[:] = objective.centre * annuity(objective.contraction, steps)
         try:
-            tickets = operator.apply(backup, min(sweeps, self._most_sweeps), self._record)
+            queue = operator.apply(backup, min(sweeps, self._most_sweeps), self._record)
         except OutOfTime:
             raise self._out_of_time() from None
         record, held = self._record, len(self._joints)
-        if count := collect(backup, record, done, tickets, len(self._starts) - 1, held):
+        if count := collect(backup, record, done, queue, len(self._starts) - 1, held):
             self._starts.frombytes(record.ends[:count].data.cast("B"))
             self._joints.frombytes(record.joints[: self._starts[-1] - held].data.cast("B"))
             self._probabilities.frombytes(record.probabilities[: self._starts[-1] - held].data.cast("B"))

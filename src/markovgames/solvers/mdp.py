@@ -16,7 +16,7 @@ from markovgames.model.layer import LayerArrays
 from markovgames.model.policy.policy import Policy
 from markovgames.model.policy.supports import Supports, support_arrays
 from markovgames.runtime.compilation import inlined, int64, kernel, uint32, uint64
-from markovgames.runtime.threads import Sweeper, Tickets, finish_ticket, prefetch, take_ticket
+from markovgames.runtime.threads import Sweeper, WorkQueue, finish_piece, prefetch, take_piece
 from markovgames.solvers.newton import solve_bellman
 from markovgames.solvers.solution import Request, Solution
 
@@ -81,14 +81,14 @@ def _challenge(
 
 
 @kernel
-def _start_myopic(layer: LayerArrays, greedy: Greedy, chain: Chain, tickets: Tickets) -> None:
+def _start_myopic(layer: LayerArrays, greedy: Greedy, chain: Chain, queue: WorkQueue) -> None:
     """The backup of values that are all 0, which needs no transitions but those chosen."""
     rewards = layer.rewards.reshape(-1)
     while True:
-        sweep, piece = take_ticket(tickets)
+        sweep, piece = take_piece(queue)
         if sweep < 0:
             return
-        for position in range(tickets.edges[piece], tickets.edges[piece + 1]):
+        for position in range(queue.edges[piece], queue.edges[piece + 1]):
             state = uint32(position)
             best_row, best, second = uint64(0), -np.inf, -np.inf
             for row in range(uint64(layer.row_starts[state]), uint64(layer.row_starts[state + 1])):
@@ -98,19 +98,19 @@ def _start_myopic(layer: LayerArrays, greedy: Greedy, chain: Chain, tickets: Tic
                 best = max(best, payoff)
             greedy.residuals[state], greedy.runners_up[state] = best, second
             _choose(layer, greedy, chain, state, best_row)
-        finish_ticket(tickets)
+        finish_piece(queue)
 
 
 @kernel
-def _improve(layer: LayerArrays, greedy: Greedy, chain: Chain, rise: float, tickets: Tickets) -> int:
+def _improve(layer: LayerArrays, greedy: Greedy, chain: Chain, rise: float, queue: WorkQueue) -> int:
     """One backup, which also rewrites the chain. Returns in how many states this thread switched actions."""
-    prefetch(tickets, greedy.values)
+    prefetch(queue, greedy.values)
     switches = 0
     while True:
-        sweep, piece = take_ticket(tickets)
+        sweep, piece = take_piece(queue)
         if sweep < 0:
             return switches
-        for position in range(tickets.edges[piece], tickets.edges[piece + 1]):
+        for position in range(queue.edges[piece], queue.edges[piece + 1]):
             state = uint32(position)
             best = greedy.rewards[state] + chain.discount * expected_next(chain, state, greedy.values)
             if greedy.runners_up[state] + rise > best:
@@ -122,7 +122,7 @@ def _improve(layer: LayerArrays, greedy: Greedy, chain: Chain, rise: float, tick
                     greedy.ceilings[held], best = best - rise, payoff
                     switches += 1
             greedy.residuals[state] = best - greedy.values[state]
-        finish_ticket(tickets)
+        finish_piece(queue)
 
 
 @kernel
@@ -170,9 +170,9 @@ class _Optimality:
     def back_up(self) -> tuple[float, float, float]:
         arrays, counts = (self._layer, self._greedy, self._chain), []
         if self._steps == 0:
-            self._sweeper.run(lambda _, tickets: _start_myopic(*arrays, tickets))
+            self._sweeper.run(lambda _, queue: _start_myopic(*arrays, queue))
         else:
-            self._sweeper.run(lambda _, tickets: counts.append(_improve(*arrays, self._rise, tickets)))
+            self._sweeper.run(lambda _, queue: counts.append(_improve(*arrays, self._rise, queue)))
             self._switches = sum(counts)
         return (*least_and_most(self._greedy.residuals), 0.0)
 
