@@ -24,7 +24,7 @@ def general_stages(game):
 
 
 def minimax_stages(game):
-    stages = zero_sum._MinimaxStages(game)
+    stages = zero_sum.MinimaxStages(game)
     stages.accuracy.absolute.fill(1e-9)
     return stages
 
@@ -60,8 +60,8 @@ def run(seed):
     cases = [
         ("an MDP's backup", make(10_000, (4,), horizon=20), solve, solve_by_stages),
         ("an MDP's backup", make(2_000, (30,), 10, horizon=20), solve, solve_by_stages),
-        ("Hastings's test", make(20_000, (4,), discount=0.95), solve, solve_without_skipping),
-        ("Hastings's test", make(5_000, (30,), 10, discount=0.95), solve, solve_without_skipping),
+        ("Hastings's test", make(50_000, (3,), 1, discount=0.99), solve, solve_without_skipping),
+        ("Hastings's test", make(300, (10,), 300, discount=0.95), solve, solve_without_skipping),
         ("the minimax rule", make(2_000, (3, 3), family="zero-sum", discount=0.9), *minimax),
         ("the minimax rule", make(100, (30, 30), family="zero-sum", discount=0.9), *minimax),
     ]
