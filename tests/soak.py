@@ -68,7 +68,9 @@ def naive_evaluation(game, policy, concept):
 
 
 def faults(game, policy, concept, solution=None):
-    values, gaps = naive_evaluation(game, policy, concept)
+    # If the playable rewards are all but equal, eps is finer than the naive reference's own rounding.
+    needs_fractions = game.objective.playable is not None and policy.num_steps < 500
+    values, gaps = (exact.evaluate if needs_fractions else naive_evaluation)(game, policy, concept)[:2]
     certificate, eps = mg.certify(game, policy, concept), game.objective.default_eps
     checks = {
         "certified values": abs(certificate.values - values) <= eps,
