@@ -22,13 +22,13 @@ def playable_entries(
     `extremes` is (2, players), the least and the largest rewards.
     """
     spaces = layers[0].spaces
-    sample = np.concatenate([extremes, *(_sample(layer.rewards) for layer in layers[:: 1 + len(layers) // 8])])
+    sample = np.concatenate([extremes, _sample([layer.rewards for layer in layers])])
     if not (suspects := _players_with_outliers(sample)):
         return None
     rewards = np.stack([layer.rewards for layer in layers])
     entries = np.array([spaces.entries_of_rows(player) for player in range(spaces.num_players)])
     cells = np.repeat(np.arange(spaces.actions.size), spaces.actions.ravel())
-    kept, proved = np.ones(len(cells), bool), None
+    strides, kept, proved = spaces.strides().ravel(), np.ones(len(cells), bool), None
 
     def is_proved(player: int) -> bool:
         own, rest = kept[entries[player]], np.delete(kept[entries], player, axis=0).all(axis=0)
@@ -48,7 +48,7 @@ def playable_entries(
             column, own = rewards[:, rows, player], entries[player, rows]
             if (far := np.ptp(column) / 8) == 0:
                 continue
-            profiles = rows - (own - spaces.action_starts[cells[own]]) * _strides(spaces.actions)[cells[own]]
+            profiles = rows - (own - spaces.action_starts[cells[own]]) * strides[cells[own]]
             best_replies = np.full((len(layers), spaces.num_rows), -np.inf)
             for best, step in zip(best_replies, column, strict=True):
                 np.maximum.at(best, profiles, step)
@@ -58,7 +58,7 @@ def playable_entries(
             if kept.sum() < before and all(map(is_proved, suspects)):
                 proved = kept.copy()
         left = rewards[:, kept[entries].all(axis=0)].reshape(-1, spaces.num_players)
-        if kept.sum() == before or not _players_with_outliers(np.vstack([left.min(0), left.max(0), _sample(left)])):
+        if kept.sum() == before or not _players_with_outliers(np.vstack([left.min(0), left.max(0), _sample([left])])):
             return proved
 
 
@@ -68,7 +68,7 @@ def find_plateau(
     """For each player, the level and width of the largest cluster of centred rewards that is far narrower than both
     its own level and their whole `spread`. A false find only makes the accuracy of values near that level finer.
     """
-    sample = np.sort(np.concatenate([_sample(each) for each in rewards[:: 1 + len(rewards) // 8]]) - centre, axis=0)
+    sample = np.sort(_sample(rewards) - centre, axis=0)
     if (steps := sample[1:] - sample[:-1]).min(where=steps > 0, initial=np.inf) > spread.max() / _LEAST_RATIO:
         return None
     is_apart = steps > np.maximum(abs(sample[1:]), abs(sample[:-1])) / 3
@@ -82,13 +82,11 @@ def find_plateau(
     return (levels, widths) if np.isfinite(widths).any() else None
 
 
-def _strides(actions: np.ndarray) -> np.ndarray:
-    """For each state and player, how far its next action moves the row."""
-    return (actions[:, ::-1].cumprod(axis=1)[:, ::-1] // actions).ravel()
-
-
-def _sample(rewards: np.ndarray) -> np.ndarray:
-    return rewards if len(rewards) <= _SAMPLE else rewards[np.arange(_SAMPLE) * 1_000_003 % len(rewards)]
+def _sample(steps: Sequence[np.ndarray]) -> np.ndarray:
+    """Some rows of the rewards of some of the steps."""
+    places = np.arange(_SAMPLE) * 1_000_003
+    some = steps[:: 1 + len(steps) // 8]
+    return np.concatenate([each if len(each) <= _SAMPLE else each[places % len(each)] for each in some])
 
 
 def _players_with_outliers(sample: np.ndarray) -> list[int]:

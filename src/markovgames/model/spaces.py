@@ -153,6 +153,10 @@ class Spaces(Immutable):
             joints = joints * self.actions[states, player] + actions[:, player]
         return joints
 
+    def strides(self) -> np.ndarray:
+        """(states, players) how far each player's next action moves the joint action."""
+        return np.ascontiguousarray(self.actions[:, ::-1].cumprod(axis=1, dtype=np.int64)[:, ::-1] // self.actions)
+
     def entries_of_rows(self, player: int) -> np.ndarray:
         """(rows,) the player's action in each row, as a place in an array laid out by `action_starts`."""
         sizes = np.diff(self.row_starts)

@@ -103,7 +103,7 @@ class Centralised(Learner):
 
     def new_joint_play(self) -> JointPlay:
         actions = self.setting.spaces.actions.astype(np.int64)
-        strides = np.ascontiguousarray(actions[:, ::-1].cumprod(axis=1)[:, ::-1] // actions)
+        strides = self.setting.spaces.strides()
         return JointPlay(actions, strides, self.setting.spaces.row_starts.copy(), np.zeros(self._cell_starts[-1]))
 
     @abstractmethod
